@@ -1,0 +1,51 @@
+"""The project's one JIT decorator."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Enough to vectorise sums. "nnan" and "ninf" stay off, because NaN marks a missing value.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_ROOT = Path(__file__).parent
+
+
+@cache
+def _cache_folder(package: Path) -> str:
+    """Name a folder after every source file that the package's kernels may call.
+
+    numba notices changes only in a kernel's own file, so a changed callee would leave it stale.
+    Kernels call their own package and the top level of `model`, never a sibling package.
+    """
+    digest = hashlib.sha256()
+    for source in sorted({*_ROOT.glob("*.py"), *package.glob("*.py")}):
+        digest.update(source.read_bytes())
+    base = os.environ.get("NUMBA_CACHE_DIR") or _ROOT / "__pycache__"
+    return str(Path(base) / digest.hexdigest()[:16])
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    config: Any = numba.config
+    before = config.CACHE_DIR
+    config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
+    try:
+        decorate = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST_MATH, **options)
+        return cast(Function, decorate(function))
+    finally:
+        config.CACHE_DIR = before
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, release the GIL, and cache on disk."""
+    return _compile(function)
+
+
+def inlined(function: Function) -> Function:
+    """Like `kernel`, for a small helper that must melt into its caller's loop."""
+    return _compile(function, forceinline=True)

@@ -1,0 +1,1 @@
+"""The service: from Kafka records to scores in Postgres."""

@@ -1,0 +1,56 @@
+"""The command line: arguments and wiring only. A command's module is imported when it is called."""
+
+import importlib
+from typing import Any
+
+import click
+
+from worker.errors import SojournError
+
+# Command: the module that holds it as `command`, and its line in --help.
+COMMANDS = {
+    "demo": ("demo", "Try everything locally, on simulated travellers."),
+    "migrate": ("migrate", "Create or upgrade the schema."),
+    "validate": ("validate", "Report on a sample of events, and store nothing."),
+    "import": ("import_", "Load history from files."),
+    "run": ("run", "Consume the topic, score, and trigger refits."),
+    "refit": ("refit", "Fit a model on the stored events and publish it."),
+    "serve": ("serve", "Rank fresh lists over HTTP."),
+    "evaluate": ("evaluate", "Back-test against baselines."),
+    "promotions": ("promotions", "Estimate the response to discounts."),
+    "report": ("report", "Write the model, in pictures, to one HTML file."),
+    "status": ("status", "Say what the system is doing."),
+    "models": ("models", "List, activate and roll back models."),
+    "rescore": ("rescore", "Bring stored scores up to the active model."),
+    "rejected": ("rejected", "Reprocess rejected records."),
+    "offsets": ("offsets", "Go on after the topic lost records."),
+    "prune": ("prune", "Apply a retention period."),
+    "erase": ("erase", "Remove a customer for good."),
+    "simulate": ("simulate", "Write or produce simulated flight events."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return importlib.import_module(f"worker.cli.{COMMANDS[cmd_name][0]}").command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SojournError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="sojourn")
+def main() -> None:
+    """Score journeys from a stream of searches and clicks."""

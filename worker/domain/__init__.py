@@ -1,0 +1,1 @@
+"""Domains: what a journey is, and which fields the model reads."""

@@ -1,0 +1,24 @@
+"""A page event, as a domain reads it."""
+
+from typing import Any
+
+import msgspec
+
+Value = float | str | None
+"""Text for a category, 0 or 1 for a binary field, a finite number for the rest, None if missing or unusable."""
+
+
+class Search(msgspec.Struct, array_like=True, gc=False):
+    """A query. It is kept in customers' state, so it survives a round trip through msgpack."""
+
+    match: list[Any]  # what `Domain.same_journey` compares
+    values: list[Value]  # one for each of the domain's query fields
+    deadline: int | None  # when the `ends_on` date has passed everywhere, in microseconds since the epoch
+
+
+class Page(msgspec.Struct, gc=False):
+    search: Search | None  # None for a page without a query
+    page_type: str  # empty where the site has only one
+    second_leg: bool  # its offers complete the product that the journey's latest first-leg click began
+    offer_ids: list[str]
+    fields: list[list[Value]]  # [the domain's offer field][offer]

@@ -1,0 +1,50 @@
+"""An event, once decoded and checked."""
+
+from enum import IntEnum
+from typing import Any
+
+import msgspec
+
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
+
+EventKey = tuple[str, str]
+"""The customer id that an event was sent under, and its event id."""
+Order = tuple[int, int, str, str]
+
+
+class Kind(IntEnum):
+    """Events of one instant are ordered by these values."""
+
+    IDENTIFY = 0
+    PAGE = 1
+    CLICK = 2
+    PURCHASE = 3
+
+
+class Event(msgspec.Struct, gc=False):
+    """Ids are text that Postgres can store. The values in `query` and `offers` are as they were sent."""
+
+    kind: Kind
+    event_id: str
+    customer_id: str
+    time: int  # microseconds since the epoch
+    page_id: str | None = None  # always set on a page
+    query: dict[str, Any] | None = None
+    offers: list[dict[str, Any]] = []  # in displayed order, each id once
+    offer_ids: list[str] = []
+    page_type: str | None = None
+    filters: list[str] = []
+    discount: float | None = None
+    offer_id: str | None = None
+    order_id: str | None = None
+    revenue: float | None = None
+    previous_id: str | None = None
+
+    @property
+    def key(self) -> EventKey:
+        return self.customer_id, self.event_id
+
+    @property
+    def order(self) -> Order:
+        return self.time, self.kind, self.event_id, self.customer_id
