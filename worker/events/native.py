@@ -1,0 +1,150 @@
+"""Sojourn's own event format. Decoding needs no clock and no settings, so stored events read the same forever."""
+
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+
+from worker.events.documents import parse
+from worker.events.event import Event, Kind
+from worker.events.failures import Rejected, quote
+from worker.events.fields import instant, optional_id, optional_number, required_id
+from worker.events.limits import MAX_FILTERS, MAX_ID_BYTES, MAX_OFFERS
+
+__all__ = ["KINDS", "Rejected", "decode"]
+
+KINDS = {kind.name.lower(): kind for kind in Kind}
+
+
+class _Record(msgspec.Struct, gc=False):
+    """Untyped, so that a fault is named by its field, and a field that the type does not use has none."""
+
+    type: Any = None
+    event_id: Any = None
+    customer_id: Any = None
+    time: Any = None
+    page_id: Any = None
+    query: Any = None
+    offers: Any = None
+    page_type: Any = None
+    filters: Any = None
+    discount: Any = None
+    offer_id: Any = None
+    order_id: Any = None
+    revenue: Any = None
+    previous_id: Any = None
+
+
+_DECODER = msgspec.json.Decoder(_Record)
+_ID = itemgetter("id")
+
+
+def decode(body: bytes) -> Event:
+    """Raises `Rejected`, and nothing else, whatever the bytes."""
+    record = parse(body, _DECODER)
+    try:
+        return _event(record)
+    except Rejected as rejected:
+        rejected.customer_id = known_customer(record.customer_id)
+        raise
+
+
+def known_customer(value: Any) -> str | None:
+    """Whose a rejected record is, if it says, so that erasing the customer can find it."""
+    try:
+        return optional_id(value, "customer_id")
+    except Rejected:
+        return None
+
+
+def _event(record: _Record) -> Event:
+    kind = _kind(record.type)
+    event = Event(
+        kind,
+        required_id(record.event_id, "event_id"),
+        required_id(record.customer_id, "customer_id"),
+        instant(record.time),
+    )
+    if kind is Kind.PAGE:
+        _read_page(record, event)
+    elif kind is Kind.CLICK:
+        event.page_id = optional_id(record.page_id, "page_id")
+        event.offer_id = required_id(record.offer_id, "offer_id")
+    elif kind is Kind.PURCHASE:
+        event.page_id = optional_id(record.page_id, "page_id")
+        event.offer_id = optional_id(record.offer_id, "offer_id")
+        event.order_id = optional_id(record.order_id, "order_id")
+        event.revenue = optional_number(record.revenue, "revenue")
+    else:
+        event.previous_id = required_id(record.previous_id, "previous_id")
+    return event
+
+
+def _kind(name: Any) -> Kind:
+    kind = KINDS.get(name.strip().lower()) if type(name) is str else None
+    if kind is None:
+        remedy = (
+            "expected page, click, purchase or identify. A mapping (--mapping) reads or skips other records"
+        )
+        if name is None:
+            raise Rejected("missing type", remedy)
+        raise Rejected("unknown type", f"{quote(name)}: {remedy}")
+    return kind
+
+
+def _read_page(record: _Record, event: Event) -> None:
+    event.page_id = required_id(record.page_id, "page_id")
+    event.page_type = optional_id(record.page_type, "page_type")
+    if type(record.query) is dict:
+        event.query = record.query
+    elif record.query:
+        raise Rejected("invalid query", f"{quote(record.query)} is not an object")
+    if record.offers:
+        event.offers, event.offer_ids = _offers(record.offers)
+    if record.filters:
+        event.filters = _filters(record.filters)
+    if record.discount is not None:
+        event.discount = optional_number(record.discount, "discount")
+        if event.discount is not None and not 0 <= event.discount <= 1:
+            raise Rejected("invalid discount", f"{event.discount:g} is not a fraction from 0 to 1")
+
+
+def _offers(offers: Any) -> tuple[list[dict[str, Any]], list[str]]:
+    """Each offer once, where it first appears. Distinct, short, textual ids are checked without a loop."""
+    if type(offers) is not list:
+        raise Rejected("invalid offers", f"{quote(offers)} is not a list")
+    if len(offers) > MAX_OFFERS:
+        raise Rejected("too many offers", f"{len(offers):,} is over the limit of {MAX_OFFERS:,}")
+    try:
+        ids = list(map(_ID, offers))
+        if type(ids[0]) is int and set(map(type, ids)) == {int}:
+            ids = list(map(str, ids))
+        joined = "".join(ids)
+    except (KeyError, TypeError):
+        return _tidy_offers(offers)
+    short = MAX_ID_BYTES if joined.isascii() else MAX_ID_BYTES // 4
+    distinct = set(ids)
+    if (
+        len(distinct) == len(ids)
+        and "" not in distinct
+        and "\0" not in joined
+        and (len(joined) <= short or max(map(len, ids)) <= short)
+    ):
+        return offers, ids
+    return _tidy_offers(offers)
+
+
+def _tidy_offers(offers: list[Any]) -> tuple[list[dict[str, Any]], list[str]]:
+    first: dict[str, dict[str, Any]] = {}
+    for offer in offers:
+        if offer is not None:
+            fields = offer if type(offer) is dict else {"id": offer}
+            first.setdefault(required_id(fields.get("id"), "id in offers"), fields)
+    return list(first.values()), list(first)
+
+
+def _filters(filters: Any) -> list[str]:
+    names = filters if type(filters) is list else [filters]
+    if len(names) > MAX_FILTERS:
+        raise Rejected("too many filters", f"{len(names):,} is over the limit of {MAX_FILTERS}")
+    return list(dict.fromkeys(filter(None, [optional_id(name, "filter") for name in names])))
