@@ -1,0 +1,83 @@
+"""Real services for every test: one Postgres and one Kafka a session, started when first asked for."""
+
+import os
+import uuid
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from tests.services import apache_kafka
+from tests.services.command import Sojourn
+from worker.sandbox.kafka import embedded_kafka
+from worker.sandbox.postgres import local_postgres
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with local_postgres({"fsync": "off", "full_page_writes": "off", "max_connections": "200"}) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def new_database(postgres):
+    """A function that makes an empty database and gives its URL. It lasts for the session."""
+
+    def create() -> str:
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(postgres.url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return postgres.url_of(name)
+
+    return create
+
+
+@pytest.fixture
+def database_url(new_database):
+    return new_database()
+
+
+@pytest.fixture(scope="session")
+def broker():
+    """Apache Kafka where it can run, else the embedded one. CI accepts only the real thing."""
+    real = apache_kafka.available()
+    if not real and os.environ.get("CI") == "true":
+        pytest.fail("CI needs Apache Kafka: install Java 17 and Maven")
+    with apache_kafka.apache_kafka() if real else embedded_kafka() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def apache(broker):
+    """The session's broker, for tests that the embedded one cannot serve."""
+    if not isinstance(broker, apache_kafka.ApacheKafka):
+        pytest.skip("needs Apache Kafka: install Java 17 and Maven")
+    return broker
+
+
+@pytest.fixture(scope="session")
+def kafka(broker):
+    """Bootstrap servers."""
+    return broker.bootstrap
+
+
+@pytest.fixture
+def topic(broker):
+    """A new topic of four partitions."""
+    name = f"events-{uuid.uuid4().hex}"
+    if isinstance(broker, apache_kafka.ApacheKafka):
+        broker.create_topic(name)
+    return name
+
+
+@pytest.fixture
+def sojourn(request, tmp_path):
+    """The command line, pointed at the test's `database_url` and `topic` if it uses those fixtures."""
+    env = {}
+    if "database_url" in request.fixturenames:
+        env["SOJOURN_DATABASE_URL"] = request.getfixturevalue("database_url")
+    if "topic" in request.fixturenames:
+        env["SOJOURN_TOPIC"] = env["SOJOURN_KAFKA_GROUP_ID"] = request.getfixturevalue("topic")
+        env["SOJOURN_KAFKA_BOOTSTRAP_SERVERS"] = request.getfixturevalue("kafka")
+    with closing(Sojourn(tmp_path, env)) as command:
+        yield command
