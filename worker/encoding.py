@@ -1,0 +1,181 @@
+"""How a domain's fields become numbers. It is learned at each refit and stored with the model."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
+
+import numpy as np
+
+from model import design
+from model.arrays import Doubles, Singles
+from model.shape import QueryKind, Shape
+from worker.domain.page import Page, Value
+
+OTHER = "(other)"
+"""The level that stands for rare and unseen ones."""
+
+_OFFER_KINDS = {
+    "binary": design.BINARY,
+    "category": design.CATEGORY,
+    "number": design.NUMBER,
+    "log_gap": design.LOG_GAP,
+}
+_QUERY_KINDS = {
+    "binary": QueryKind.CATEGORY,
+    "category": QueryKind.CATEGORY,
+    "real": QueryKind.REAL,
+    "positive": QueryKind.POSITIVE,
+}
+_COVARIATE_LEVELS = 6
+
+
+@dataclass(frozen=True)
+class Field:
+    """A query or offer field. One that never varied is kept, but `used` is false and the model ignores it."""
+
+    name: str
+    kind: str
+    used: bool
+    centre: float = 0.0  # of a number; of log(1 + x) for a positive; a binary's share
+    scale: float = 1.0
+    mean: float = 1.0  # of a positive
+    levels: tuple[str, ...] = ()  # the reference level first, then by falling frequency
+    whole: bool = False
+
+    @cached_property
+    def codes(self) -> dict[Value, float]:
+        return {None: math.nan} | {level: float(code) for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def unseen(self) -> float:
+        return self.codes.get(OTHER, math.nan)
+
+    @property
+    def level_names(self) -> list[str]:
+        return [f"{self.name}={level}" for level in self.levels]
+
+    @property
+    def attributes(self) -> list[str]:
+        """An offer field's columns in the model."""
+        if not self.used:
+            return []
+        return self.level_names[1:] if self.kind == "category" else [self.name]
+
+    @property
+    def parameters(self) -> list[str]:
+        """A query field's parameters in each context."""
+        if self.kind == "binary":
+            return [f"{self.name}=false", f"{self.name}=true"]
+        return self.level_names if self.kind == "category" else [self.name]
+
+    def variable(self, value: Value) -> float:
+        """A query value as the journey model reads it."""
+        if self.kind == "category":
+            return self.codes.get(value, self.unseen)
+        if value is None or isinstance(value, str):
+            return math.nan
+        if self.kind == "real":
+            return min(max((value - self.centre) / self.scale, -6.0), 6.0)
+        if self.kind == "positive":
+            return min(value / self.mean, 20.0) if value >= 0 else math.nan
+        return value
+
+    def covariates(self, value: Value) -> list[float]:
+        """A query value as the regressions read it."""
+        if self.kind == "category":
+            return [float(value == level) for level in self.levels[1 : 1 + _COVARIATE_LEVELS]]
+        if value is None or isinstance(value, str):
+            return [0.0]
+        if self.kind == "positive":
+            value = math.log1p(max(value, 0.0))
+        return [min(max((value - self.centre) / self.scale, -4.0), 4.0)]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    query: tuple[Field, ...]  # in the domain's order, as are the offer fields
+    offer: tuple[Field, ...]
+    page_types: tuple[str, ...]  # an unseen type counts as the first
+    filters: tuple[str, ...]
+    clicks: bool  # whether the site logs clicks on listed offers
+    purchases: bool
+    itemised: bool  # whether its purchases say which listed offer was bought
+
+    @cached_property
+    def attributes(self) -> list[str]:
+        return [name for field in self.offer for name in field.attributes]
+
+    @cached_property
+    def references(self) -> list[str]:
+        """Attributes whose preference is zero by definition: reference levels, and fields that never varied."""
+        return [
+            name
+            for field in self.offer
+            for name in (
+                field.level_names[:1] if field.kind == "category" else [field.name] * (not field.used)
+            )
+        ]
+
+    @cached_property
+    def scales(self) -> Singles:
+        """Units of each attribute's field in one unit of the model."""
+        return np.array([field.scale for field in self.offer for _ in field.attributes], np.float32)
+
+    @cached_property
+    def variables(self) -> list[Field]:
+        return [field for field in self.query if field.used]
+
+    @cached_property
+    def layout(self) -> Doubles:
+        rows, column = [], 0
+        for field in self.offer:
+            first = column if field.used else -1
+            rows.append((_OFFER_KINDS[field.kind], first, field.centre, field.scale, field.whole))
+            column += len(field.attributes)
+        return np.array(rows, np.float64).reshape(-1, 5)
+
+    def shape(self, variant: str) -> Shape:
+        return Shape(
+            attributes=len(self.attributes),
+            page_types=len(self.page_types),
+            filters=len(self.filters),
+            query_kinds=tuple(_QUERY_KINDS[field.kind] for field in self.variables),
+            query_widths=tuple(len(field.parameters) for field in self.variables),
+            clicks=self.clicks and variant != "no-clicks",
+            purchases=self.purchases,
+            contexts=variant != "no-context",
+            customers=variant != "no-cookies",
+        )
+
+    def encode_query(self, values: list[Value]) -> Doubles:
+        pairs = zip(self.query, values, strict=True)
+        return np.array([field.variable(value) for field, value in pairs if field.used], np.float64)
+
+    def covariates(self, values: list[Value]) -> Doubles:
+        pairs = zip(self.query, values, strict=True)
+        return np.array(
+            [x for field, value in pairs if field.used for x in field.covariates(value)], np.float64
+        )
+
+    def page_type(self, name: str) -> int:
+        return self.page_types.index(name) if name in self.page_types else 0
+
+    def table(self, page: Page) -> Singles:
+        """A page's offers as a table of `model.design`."""
+        fields = np.empty((len(self.offer), len(page.offer_ids)))
+        for row, (field, values) in enumerate(zip(self.offer, page.fields, strict=True)):
+            if field.kind == "category":
+                fields[row] = np.fromiter(
+                    map(field.codes.get, values, repeat(field.unseen)), float, len(values)
+                )
+            else:
+                fields[row] = values
+        return design.tabulate(fields, design.LONE_SECOND_LEG if page.second_leg else design.FIRST_LEG)
+
+    def blank(self) -> Singles:
+        """A table of one offer about which nothing is known."""
+        return design.tabulate(np.full((len(self.offer), 1), math.nan), design.FIRST_LEG)
+
+    def expand(self, table: Singles) -> Singles:
+        return design.expand(table, self.layout, len(self.attributes))

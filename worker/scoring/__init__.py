@@ -1,0 +1,1 @@
+"""From journeys and a model to scores. Pure."""

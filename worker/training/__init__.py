@@ -1,0 +1,1 @@
+"""From customers' histories to a fitted model. Pure."""
