@@ -1,0 +1,71 @@
+"""Running the function that a domain file names to add fields to a page."""
+
+import pkgutil
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from worker.domain.values import column
+from worker.errors import SojournError
+from worker.events.event import Event
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Derive:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        try:
+            self.function = pkgutil.resolve_name(name)
+        except Exception as error:  # importing runs the user's code
+            raise SojournError(
+                f"Cannot load derive = {name!r} ({type(error).__name__}: {error}). Name it as "
+                '"module:function", with the module beside the domain file or on PYTHONPATH.'
+            ) from error
+        if not callable(self.function):
+            raise SojournError(f'derive = {name!r} is not a function. Name it as "module:function".')
+
+    def __call__(self, event: Event) -> dict[str, Any]:
+        """The page with its added fields. The function gets its own query and offers, to change or return."""
+        offers = list(map(dict.copy, event.offers))
+        page: dict[str, Any] = {
+            "type": "page",
+            "event_id": event.event_id,
+            "customer_id": event.customer_id,
+            "time": msgspec.to_builtins(_EPOCH + event.time * _MICROSECOND),
+            "page_id": event.page_id,
+            "page_type": event.page_type,
+            "query": event.query.copy() if event.query else {},
+            "offers": offers.copy(),
+            "filters": event.filters.copy(),
+            "discount": event.discount,
+            "columns": {},
+        }
+        try:
+            returned = self.function(page)
+            if returned is not None:
+                page.update(returned)
+            if page["offers"] != offers:
+                page["offers"] = _as_displayed(page["offers"], event.offers)
+            if not isinstance(page["query"], dict):
+                raise TypeError("the query must stay a dict")
+            for field, values in page["columns"].items():
+                if len(values) != len(offers):
+                    raise ValueError(f"column {field!r} has {len(values)} values for {len(offers)} offers")
+        except Exception as error:
+            raise SojournError(
+                f"derive = {self.name!r} failed on event {event.event_id!r} ({type(error).__name__}: "
+                f"{error}). Make the function accept every page, missing fields included."
+            ) from error
+        return page
+
+
+def _as_displayed(offers: list[dict[str, Any]], displayed: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Undo any sorting, so that fields stay with the offers that they describe."""
+    by_id = dict(zip(column(offers, "id"), offers, strict=True))
+    ids = column(displayed, "id")
+    if by_id.keys() != set(ids):
+        raise ValueError("every offer must be kept, with its id")
+    return [by_id[offer_id] for offer_id in ids]

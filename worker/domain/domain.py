@@ -1,0 +1,98 @@
+"""A domain: how pages are read, and which searches make one journey."""
+
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from worker.domain import airports
+from worker.domain.derive import Derive
+from worker.domain.page import Page, Search
+from worker.domain.rules import Rules
+from worker.domain.values import EPOCH, OFFER_KINDS, QUERY_KINDS, column, day, identity, level
+from worker.events.event import DAY, Event
+
+_LAST_MIDNIGHT = DAY + DAY // 2
+"""From the start of a date in UTC to its end at UTC-12."""
+
+
+class Domain:
+    def __init__(self, name: str, text: str, rules: Rules) -> None:
+        journey = rules.journey
+        self.name = name
+        self.text = text
+        self.idle_days = journey.idle_days
+        self.considered = journey.considered
+        self.ignore_after_purchase = journey.ignore_after_purchase
+        # Fields are sorted, because their order in the file is no part of the fingerprint.
+        self.query = dict(sorted(rules.query.items()))
+        self.offer = dict(sorted(rules.offer.items()))
+        self.whole = frozenset(rules.legs.whole)
+        self.fingerprint = sha256(msgspec.json.encode(rules, order="sorted")).hexdigest()[:16]
+
+        self._derive = Derive(rules.derive) if rules.derive else None
+        self._second_leg = rules.legs.second
+        self._ends_on = journey.ends_on
+        self._query_readers = [(field, QUERY_KINDS[kind]) for field, kind in self.query.items()]
+        self._offer_readers = [(field, OFFER_KINDS[kind]) for field, kind in self.offer.items()]
+        same, dates, places = (
+            sorted(journey.same),
+            sorted(journey.within_days.items()),
+            sorted(journey.within_miles.items()),
+        )
+        self._match_readers = [
+            *((field, identity) for field in same),
+            *((field, _day_or_text) for field, _ in dates),
+            *((field, airports.code.one) for field, _ in places),
+        ]
+        self._tolerances = [
+            *((None, 0.0) for _ in same),
+            *((_within_days, days) for _, days in dates),
+            *((airports.within_miles, miles) for _, miles in places),
+        ]
+
+    def read(self, event: Event) -> Page:
+        """Leaves the event unchanged. Raises SojournError only if the domain's `derive` fails."""
+        query, offers, page_type, columns = event.query, event.offers, event.page_type, {}
+        if self._derive:
+            page = self._derive(event)
+            query, offers, columns = page["query"], page["offers"], page["columns"]
+            page_type = page["page_type"]
+        page_type = level.one(page_type) or ""
+        return Page(
+            self._search(query) if event.query and query is not None else None,
+            page_type,
+            page_type == self._second_leg,
+            event.offer_ids,
+            [
+                read(columns[field] if field in columns else column(offers, field))
+                for field, read in self._offer_readers
+            ],
+        )
+
+    def same_journey(self, a: Search, b: Search) -> bool:
+        """A field that one search lacks matches only where the other lacks it too."""
+        if a.match == b.match:
+            return True
+        for first, second, (near, limit) in zip(a.match, b.match, self._tolerances, strict=True):
+            if first != second and not (near and near(first, second, limit)):
+                return False
+        return True
+
+    def _search(self, query: dict[str, Any]) -> Search:
+        get = query.get
+        last_day = day.one(get(self._ends_on)) if self._ends_on else None
+        return Search(
+            [read(get(field)) for field, read in self._match_readers],
+            [read(get(field)) for field, read in self._query_readers],
+            None if last_day is None else (last_day - EPOCH) * DAY + _LAST_MIDNIGHT,
+        )
+
+
+def _day_or_text(value: Any) -> int | str | None:
+    """What is not a date, such as "flexible", still matches itself."""
+    return day.one(value) or identity(value)
+
+
+def _within_days(a: Any, b: Any, days: float) -> bool:
+    return isinstance(a, int) and isinstance(b, int) and abs(a - b) <= days

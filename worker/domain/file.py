@@ -1,0 +1,75 @@
+"""Reading and checking domain files."""
+
+import sys
+import tomllib
+from collections.abc import Collection
+from pathlib import Path
+
+import msgspec
+
+from worker.domain.domain import Domain
+from worker.domain.rules import Journey, Legs, Rules
+from worker.domain.values import OFFER_KINDS, QUERY_KINDS
+from worker.errors import SojournError
+from worker.spelling import check_keys, suggestion
+
+MAX_CHARACTERS = 100_000
+BUILT_IN = {"flights": Path(__file__).with_name("flights.toml")}
+
+
+def load(name_or_path: str) -> Domain:
+    """A built-in domain, or the file at a path. A `derive` module may lie beside the file."""
+    path = BUILT_IN.get(name_or_path, Path(name_or_path))
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CHARACTERS + 1)
+    except (OSError, ValueError) as error:
+        raise SojournError(
+            f"Cannot read the domain file {name_or_path!r}: {error}. "
+            "Give 'flights' or the path of a TOML file in UTF-8."
+        ) from error
+    rules = _rules(text, name_or_path)
+    folder = str(path.absolute().parent)
+    if rules.derive and name_or_path not in BUILT_IN and folder not in sys.path:
+        sys.path.append(folder)
+    return Domain(name_or_path, text, rules)
+
+
+def parse(text: str, name: str) -> Domain:
+    return Domain(name, text, _rules(text, name))
+
+
+def _rules(text: str, name: str) -> Rules:
+    where = f"the domain file {name}"
+    if len(text) > MAX_CHARACTERS:
+        raise SojournError(f"{name} has over {MAX_CHARACTERS:,} characters. Check that it is a domain file.")
+    try:
+        tables = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise SojournError(f"The domain file {name} is not valid TOML: {error}.") from error
+
+    for key in tables:
+        if key in Journey.__struct_fields__:
+            raise SojournError(f"Move {key!r} under [journey] in {where}.")
+    check_keys(tables, Rules.__struct_fields__, where)
+    for table, keys in (("journey", Journey.__struct_fields__), ("legs", Legs.__struct_fields__)):
+        if isinstance(tables.get(table), dict):
+            if "derive" in tables[table]:
+                raise SojournError(f"Move 'derive' above the first table in {where}.")
+            check_keys(tables[table], keys, f"[{table}] of {where}")
+    try:
+        rules = msgspec.convert(tables, Rules)
+    except msgspec.ValidationError as error:
+        raise SojournError(f"Bad value in {where}: {error}. See docs/domains.md.") from error
+
+    _check_kinds(rules.query, QUERY_KINDS, f"[query] of {where}")
+    _check_kinds(rules.offer, OFFER_KINDS, f"[offer] of {where}")
+    check_keys(sorted(rules.legs.whole), rules.offer, f"'whole' of {where}, which lists fields of [offer]")
+    return rules
+
+
+def _check_kinds(fields: dict[str, str], kinds: Collection[str], where: str) -> None:
+    for field, kind in fields.items():
+        if kind not in kinds:
+            remedy = "Move it above the first table." if field == "derive" else suggestion(kind, kinds)
+            raise SojournError(f"Unknown kind {kind[:100]!r} for {field!r} in {where}. {remedy}")

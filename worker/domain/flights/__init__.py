@@ -1,0 +1,17 @@
+"""The `derive` of the flights domain: the journey paper's variables, from raw searches and offers."""
+
+from typing import Any
+
+from worker.domain.flights.offers import offer_columns
+from worker.domain.flights.query import add_variables
+
+
+def derive(page: dict[str, Any]) -> None:
+    query = page["query"]
+    if query:
+        add_variables(query, page["time"])
+    if page["page_type"]:
+        page["page_type"] = page["page_type"].lower()
+    elif query:
+        page["page_type"] = "outbound" if query["roundtrip"] else "oneway"
+    page["columns"] = offer_columns(page["offers"], page["page_type"] == "inbound")

@@ -1,0 +1,76 @@
+"""The product attributes of the journey paper's Table 4."""
+
+import re
+from typing import Any
+
+from worker.domain.memo import Memo
+from worker.domain.values import column, positive
+
+ALLIANCES = {
+    "oneworld": "AA AT AY BA CX FJ IB JL MH QF QR RJ UL WY",
+    "skyteam": "AF AM AR CI DL GA KE KL KQ ME MF MU RO SK SV UX VN VS",
+    "star": "A3 AC AI AV BR CA CM ET LH LO LX MS NH NZ OS OU OZ SA SN SQ TG TK TP UA ZH",
+    # The paper keeps these four carriers apart.
+    "alaska": "AS",
+    "frontier": "F9",
+    "jetblue": "B6",
+    "spirit": "NK",
+}
+STOPS = ("0", "1", "2+")
+
+_ALLIANCE_OF = {carrier: name for name, carriers in ALLIANCES.items() for carrier in carriers.split()}
+_CLOCK = re.compile(r"(?:\d{4}-\d\d-\d\d[t ])?(\d\d?):\d\d(?::[\d.]+)?\s*([ap]m)?")
+
+
+def offer_columns(offers: list[dict[str, Any]], inbound: bool) -> dict[str, list[Any]]:
+    """Each leg has its own preferences over times, so the other leg's fields are missing."""
+    departs = _parts_of_day.each(column(offers, "departs"))
+    arrives = _parts_of_day.each(column(offers, "arrives"))
+    carriers = column(offers, "carriers")
+    if set(map(type, carriers)) == {list}:
+        carriers = list(map(tuple, carriers))
+    missing = [None] * len(offers)
+    return {
+        "hours": _lengths.each(column(offers, "minutes")),
+        "stops": _stop_levels.each(column(offers, "stops")),
+        "alliance": _alliances.each(carriers),
+        "outbound_departs": missing if inbound else departs,
+        "outbound_arrives": missing if inbound else arrives,
+        "inbound_departs": departs if inbound else missing,
+        "inbound_arrives": arrives if inbound else missing,
+    }
+
+
+def _hours(minutes: Any) -> float | None:
+    length = positive(minutes)
+    return None if length is None else length / 60
+
+
+def _stops(stops: Any) -> str | None:
+    count = positive(stops)
+    return None if count is None else STOPS[min(int(count), 2)]
+
+
+def _alliance(carriers: Any) -> str | None:
+    """From a list of codes, or text that holds them, as a CSV export does."""
+    if isinstance(carriers, list | tuple):
+        carriers = " ".join(carrier for carrier in carriers if isinstance(carrier, str))
+    if not isinstance(carriers, str):
+        return None
+    names = {_ALLIANCE_OF.get(carrier, "other") for carrier in re.findall(r"\w+", carriers.upper())}
+    return "multiple" if len(names) > 1 else next(iter(names), None)
+
+
+def _part_of_day(time: Any) -> str | None:
+    """From "17:30", "5:30 PM" or a local ISO date and time."""
+    clock = _CLOCK.match(time.strip().lower()) if isinstance(time, str) else None
+    if clock is None or int(clock[1]) > 24:
+        return None
+    hour = int(clock[1]) % 12 + 12 * (clock[2] == "pm") if clock[2] else int(clock[1]) % 24
+    return "night" if hour < 5 else "morning" if hour < 12 else "afternoon" if hour < 18 else "evening"
+
+
+_lengths = Memo(_hours)
+_stop_levels = Memo(_stops)
+_alliances = Memo(_alliance)
+_parts_of_day = Memo(_part_of_day)

@@ -1,0 +1,35 @@
+"""The tables and keys of a domain file, with their defaults and limits."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+MAX_FIELDS = 64
+
+Name = Annotated[str, Meta(min_length=1, max_length=100, pattern=r"^[^\x00]*$")]
+Names = Annotated[frozenset[Name], Meta(max_length=MAX_FIELDS)]
+Kinds = Annotated[dict[Name, str], Meta(max_length=MAX_FIELDS)]
+Distances = Annotated[dict[Name, Annotated[float, Meta(ge=0, le=100_000)]], Meta(max_length=MAX_FIELDS)]
+
+
+class Journey(Struct):
+    same: Names = frozenset()
+    within_days: Distances = {}
+    within_miles: Distances = {}
+    ends_on: Name | None = None
+    idle_days: Annotated[float, Meta(gt=0, le=36_500)] = 30.0
+    considered: Annotated[int, Meta(ge=1, le=10_000)] = 20
+    ignore_after_purchase: bool = False
+
+
+class Legs(Struct):
+    second: Name | None = None
+    whole: Names = frozenset()
+
+
+class Rules(Struct):
+    derive: Name | None = None
+    journey: Journey = field(default_factory=Journey)
+    legs: Legs = field(default_factory=Legs)
+    query: Kinds = {}
+    offer: Kinds = {}
