@@ -1,0 +1,176 @@
+"""A vector of 32 singles that kernels can hold in registers.
+
+LLVM splits it into whatever the CPU has. A plain loop of 32 keeps its running sums in memory, and
+pays for an aliasing check each time round. Loads and stores are not checked against the array's bounds.
+Lanes support +, - and *, with each other and with scalars. All of this works only inside kernels.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+WIDTH = 32
+_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_INDICES = ir.VectorType(ir.IntType(32), WIDTH)
+_FLAGS = ("contract", "reassoc", "nsz")
+
+Lanes = Any
+"""For annotations: the type exists only in compiled code."""
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_LANES = _LanesType("Lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if kind == _LANES:
+        return value
+    single = context.cast(builder, value, kind, types.float32)
+    first = builder.insert_element(_VECTOR(None), single, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INDICES(None))
+
+
+def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    data = context.make_array(kinds[0])(context, builder, values[0]).data
+    offset = context.cast(builder, values[1], kinds[1], types.intp)
+    return builder.bitcast(builder.gep(data, [offset]), _VECTOR.as_pointer())
+
+
+def _holds_singles(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    @infer_global(operation)
+    class Typing(AbstractTemplate):
+        def generic(self, kinds: Any, keywords: Any) -> Any:
+            return signature(_LANES, *kinds) if _LANES in kinds else None
+
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        operands = (_spread(context, builder, *each) for each in zip(values, call.args, strict=True))
+        return getattr(builder, instruction)(*operands, flags=_FLAGS)
+
+    for kinds in ((_LANES, _LANES), (_LANES, types.Number), (types.Number, _LANES)):
+        lower_builtin(operation, *kinds)(lower)
+
+
+for _name in ("add", "sub", "mul"):
+    _define(getattr(operator, _name), f"f{_name}")
+    _define(getattr(operator, f"i{_name}"), f"f{_name}")
+
+
+def _primitive(function: Callable[..., Any]) -> Callable[..., Any]:
+    return intrinsic(function)
+
+
+@_primitive
+def spread(_: Any, value: Any) -> Any:
+    """One number in every lane."""
+    return _LANES(value), lambda context, builder, call, values: _spread(context, builder, values[0], value)
+
+
+@_primitive
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """The 32 singles from a flat offset into a C-contiguous array."""
+
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, call.args, values), align=4, typ=_VECTOR)
+
+    return (_LANES(array, offset), lower) if _holds_singles(array) else None
+
+
+@_primitive
+def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, call.args, values), align=4)
+
+    return (types.void(array, offset, _LANES), lower) if _holds_singles(array) else None
+
+
+@_primitive
+def where(_: Any, bits: Any, lanes: Any) -> Any:
+    """Keep the lanes whose bit is set, and zero the others."""
+
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        mask = builder.bitcast(values[0], ir.VectorType(ir.IntType(1), WIDTH))
+        return builder.select(mask, values[1], _VECTOR(None))
+
+    return _LANES(types.uint32, _LANES), lower
+
+
+def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    width = WIDTH
+    while width > 1:
+        width //= 2
+        indices = ir.VectorType(ir.IntType(32), width)
+        low, high = (indices(list(range(start, start + width))) for start in (0, width))
+        vector = combine(
+            builder.shuffle_vector(vector, vector, low), builder.shuffle_vector(vector, vector, high)
+        )
+    return builder.extract_element(vector, ir.IntType(32)(0))
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_primitive
+def total(_: Any, lanes: Any) -> Any:
+    return types.float32(_LANES), lambda context, builder, call, values: _fold(
+        builder, values[0], builder.fadd
+    )
+
+
+@_primitive
+def largest(_: Any, lanes: Any) -> Any:
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        return _fold(builder, values[0], lambda a, b: _larger(builder, a, b))
+
+    return types.float32(_LANES), lower
+
+
+@_primitive
+def lane(_: Any, lanes: Any, index: Any) -> Any:
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        return builder.extract_element(*values)
+
+    return types.float32(_LANES, types.int32), lower
+
+
+@_primitive
+def exp(_: Any, lanes: Any) -> Any:
+    """exp(x) for x up to 88, to about 1e-6. Below -60, or at NaN, it is exp(-60), which avoids denormals."""
+
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        def constant(value: float) -> Any:
+            return _VECTOR([value] * WIDTH)
+
+        power = builder.fmul(_larger(builder, values[0], constant(-60.0)), constant(1.4426950408889634))
+        rint = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.rint.v{WIDTH}f32"
+        )
+        whole = builder.call(rint, [power])
+        rest = builder.fmul(builder.fsub(power, whole), constant(0.6931471805599453))
+        series = constant(1 / 720)
+        for coefficient in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+            series = builder.fadd(
+                builder.fmul(series, rest, flags=_FLAGS), constant(coefficient), flags=_FLAGS
+            )
+        exponent = builder.add(builder.fptosi(whole, _INDICES), _INDICES([127] * WIDTH))
+        return builder.fmul(series, builder.bitcast(builder.shl(exponent, _INDICES([23] * WIDTH)), _VECTOR))
+
+    return _LANES(_LANES), lower
