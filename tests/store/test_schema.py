@@ -1,0 +1,45 @@
+"""The migrations, and the refusals that come before any work."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+
+from worker.errors import SojournError
+from worker.store import schema, tables
+from worker.store.database import connect
+
+
+def test_migrations_yield_the_declared_tables(database_url):
+    with connect(database_url).begin() as connection:
+        schema.migrate(connection)
+        options = {"include_schemas": True, "version_table_schema": tables.SCHEMA}
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), tables.metadata) == []
+        schema.check(connection)
+
+
+def test_three_migrations_at_once(database_url):
+    engine, barrier = connect(database_url), threading.Barrier(3)
+
+    def migrate(_):
+        with engine.begin() as connection:
+            barrier.wait()
+            schema.migrate(connection)
+            return schema.revision(connection)
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(migrate, range(3))) == [schema.latest()] * 3
+
+
+def test_another_revision_is_refused_with_its_remedy(database_url):
+    with connect(database_url).begin() as connection:
+        with pytest.raises(SojournError, match="Run: sojourn migrate"):
+            schema.check(connection)
+        schema.migrate(connection)
+        connection.execute(text("UPDATE sojourn_store.alembic_version SET version_num = '9999'"))
+        for step in (schema.check, schema.migrate):
+            with pytest.raises(SojournError, match="newer Sojourn"):
+                step(connection)
