@@ -1,0 +1,1 @@
+"""The semi-Markov model of visits: ending one, buying, coming back, and the response to discounts."""

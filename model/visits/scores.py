@@ -1,0 +1,125 @@
+"""The fitted visit model, and its scores for one moment."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from model.arrays import Doubles, Singles
+from model.facts import VISIT_GAP
+from model.jit import inlined, kernel
+from model.visits.durations import DEPTHS, VISITS
+from model.visits.features import F, expand
+
+
+class Score(IntEnum):
+    """The entries of a score. The view `visit_scores` and `sojourn.p_return` read them by position."""
+
+    END_VISIT = 0  # f
+    REVISIT = 1  # the chance of a return before the journey expires, if the visitor leaves now
+    GOAL_DIRECTED = 2  # the weight of the quick segment
+    EVENTUAL_PURCHASE = 3
+    BUY = 4  # p
+    BACK = 5  # b
+    PAGE_RATE = 6  # per second
+    QUICK_SHAPE = 7
+    QUICK_SCALE = 8  # seconds
+    SLOW_SHAPE = 9
+    SLOW_SCALE = 10
+
+
+class Equation(IntEnum):
+    """The linear predictors."""
+
+    END = 0
+    BUY = 1
+    BACK = 2
+    QUICK = 3
+    STRETCH = 4
+    BUY_ON_RETURN = 5
+    AFTER_NEXT = 6  # an eventual purchase, given that the visit goes on
+    AFTER_RETURN = 7  # the same, given that a new visit begins
+
+
+_SCORES, _EQUATIONS = len(Score), len(Equation)
+_MOST_ODDS = 14.0  # keeps every chance strictly between 0 and 1 in single precision
+
+
+@inlined
+def _chance(odds: float) -> float:
+    return 1.0 / (1.0 + math.exp(-min(max(odds, -_MOST_ODDS), _MOST_ODDS)))
+
+
+@kernel
+def _score(
+    facts: Doubles,
+    covariates: Doubles,
+    weights: Doubles,
+    limits: Doubles,
+    page_rates: Doubles,
+    mixture: Doubles,
+    idle: float,
+    out: Singles,
+) -> None:
+    size = limits.shape[1]
+    scratch = np.empty(size + _EQUATIONS)
+    expand(facts, covariates, scratch)
+    for i in range(size):  # never extrapolate; NaN goes to the lower limit
+        scratch[i] = min(scratch[i], limits[1, i]) if scratch[i] > limits[0, i] else limits[0, i]
+    linear = scratch[size:]
+    for equation in range(_EQUATIONS):
+        total = weights[equation, 0]
+        for i in range(size):
+            total += weights[equation, 1 + i] * scratch[i]
+        linear[equation] = total
+
+    horizon = facts[F.time_left.value] if facts[F.time_left.value] < idle else idle
+    horizon = max(horizon - VISIT_GAP, 0.0)
+    stretch = math.exp(min(max(linear[Equation.STRETCH.value], -10.0), 10.0))
+    odds = linear[Equation.QUICK.value]
+    quick_in_time = slow_in_time = 0.0
+    for segment in range(2):
+        delta, theta = mixture[segment], mixture[2 + segment]
+        shape = delta + mixture[4] * (facts[F.visit.value] - 1)
+        scale = theta + mixture[4] * facts[F.away_total.value]
+        evidence = delta * math.log(theta) + math.lgamma(shape) - math.lgamma(delta) - shape * math.log(scale)
+        odds += evidence * (1 - 2 * segment)
+        quick_in_time, slow_in_time = slow_in_time, 1 - (1 + horizon / (scale * stretch)) ** -shape
+        out[Score.QUICK_SHAPE.value + 2 * segment] = shape
+        out[Score.QUICK_SCALE.value + 2 * segment] = scale * stretch
+
+    f, p = _chance(linear[Equation.END.value]), _chance(linear[Equation.BUY.value])
+    b, quick = _chance(linear[Equation.BACK.value]), _chance(odds)
+    revisit = b * (quick * quick_in_time + (1 - quick) * slow_in_time)
+    at_once = _chance(linear[Equation.BUY_ON_RETURN.value])
+    if_back = at_once + (1 - at_once) * _chance(linear[Equation.AFTER_RETURN.value])
+    eventual = (1 - f) * _chance(linear[Equation.AFTER_NEXT.value]) + f * (p + (1 - p) * revisit * if_back)
+    visit = min(max(int(facts[F.visit.value]), 1), VISITS)
+    depth = min(max(int(facts[F.depth.value]), 1), DEPTHS)
+    out[Score.END_VISIT.value] = f
+    out[Score.REVISIT.value] = revisit
+    out[Score.GOAL_DIRECTED.value] = quick
+    out[Score.EVENTUAL_PURCHASE.value] = eventual
+    out[Score.BUY.value] = p
+    out[Score.BACK.value] = b
+    out[Score.PAGE_RATE.value] = page_rates[visit - 1, depth - 1]
+
+
+@dataclass(frozen=True)
+class VisitModel:
+    weights: Doubles  # [Equation, 1 + regressor]: an intercept, then a slope for each unit of a regressor
+    limits: Doubles  # [2, regressor]: the least and the greatest value seen in training
+    page_rates: Doubles  # [visit, depth], per second
+    mixture: Doubles  # δ quick, δ slow, θ quick, θ slow, κ
+    idle: float  # the seconds of silence after which a journey expires
+
+    def score(self, facts: Doubles, covariates: Doubles) -> Singles:
+        """Score one moment, laid out as `Score`."""
+        out = np.empty(_SCORES, np.float32)
+        _score(facts, covariates, self.weights, self.limits, self.page_rates, self.mixture, self.idle, out)
+        return out
+
+    def score_all(self, facts: Doubles, covariates: Doubles) -> Singles:
+        """[moment, Score]"""
+        return np.array(list(map(self.score, facts, covariates)), np.float32).reshape(-1, _SCORES)
