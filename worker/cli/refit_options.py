@@ -1,0 +1,70 @@
+"""The options that say when a refit is due, shared by `run`, `refit` and `status`."""
+
+import functools
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import click
+
+from worker.refit.schedule import Schedule
+
+Command = Callable[..., Any]
+
+_MINUTE = timedelta(minutes=1)
+_MINUTES = click.FloatRange(0, 10_000_000)
+
+
+def schedule_options(command: Command) -> Command:
+    """Give the command a `schedule`."""
+
+    @click.option(
+        "--refit-every",
+        envvar="SOJOURN_REFIT_EVERY",
+        type=_MINUTES,
+        metavar="MINUTES",
+        default=Schedule.every // _MINUTE,
+        show_default=True,
+        show_envvar=True,
+        help="A refit is due this long after the last, if events have come since.",
+    )
+    @click.option(
+        "--refit-journeys",
+        envvar="SOJOURN_REFIT_JOURNEYS",
+        type=click.IntRange(min=1),
+        metavar="N",
+        default=Schedule.new_journeys,
+        show_default=True,
+        show_envvar=True,
+        help="A refit is due after this many new journeys.",
+    )
+    @click.option(
+        "--refit-min-interval",
+        envvar="SOJOURN_REFIT_MIN_INTERVAL",
+        type=_MINUTES,
+        metavar="MINUTES",
+        default=Schedule.min_interval // _MINUTE,
+        show_default=True,
+        show_envvar=True,
+        help="The least time between refits, unless the data has doubled.",
+    )
+    @functools.wraps(command)
+    def scheduled(refit_every: float, refit_journeys: int, refit_min_interval: float, **rest: Any) -> Any:
+        schedule = Schedule(refit_every * _MINUTE, refit_journeys, refit_min_interval * _MINUTE)
+        return command(schedule=schedule, **rest)
+
+    return scheduled
+
+
+def trigger_options(command: Command) -> Command:
+    """Give the command a `refit_mode` and a `schedule`."""
+    return click.option(
+        "--refit",
+        "refit_mode",
+        envvar="SOJOURN_REFIT",
+        type=click.Choice(["spawn", "mark", "off"]),
+        default="spawn",
+        show_default=True,
+        show_envvar=True,
+        help="When a refit is due: start one, mark it for `refit --if-due`, or do nothing.",
+    )(schedule_options(command))

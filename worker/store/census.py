@@ -1,0 +1,75 @@
+"""Counts and lists of what is stored, for refits, rescoring and `status`. Most of these scan a table."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, Text, cast, func, literal, or_, select, true
+
+from worker.store.tables import customers, journeys, rejections
+
+_REAL = customers.c.events > 0  # not an id that merged into another
+
+
+def journey_count(connection: Connection) -> int:
+    return connection.execute(select(func.count()).select_from(journeys)).scalar_one()
+
+
+def journeys_since(connection: Connection, time: datetime) -> Row[Any]:
+    """The `total` of journeys, those `begun` after a time, and those that have `moved` since."""
+    return connection.execute(
+        select(
+            func.count().label("total"),
+            func.count().filter(journeys.c.started_at > time).label("begun"),
+            func.count().filter(journeys.c.last_event_at > time).label("moved"),
+        )
+    ).one()
+
+
+def shuffled_customers(
+    connection: Connection, seed: str, limit: int, begun_after: datetime | None = None
+) -> list[str]:
+    """Customers who have a journey (begun after a time), in an order that only ids and the seed decide."""
+    having = select(journeys.c.customer_id).group_by(journeys.c.customer_id)
+    if begun_after is not None:
+        having = having.where(journeys.c.started_at > begun_after)
+    place = func.sha256(func.convert_to(cast(literal(seed), Text) + journeys.c.customer_id, "UTF8"))
+    return list(connection.scalars(having.order_by(place).limit(limit)))
+
+
+def newest_event(connection: Connection) -> datetime | None:
+    return connection.scalar(select(func.max(customers.c.last_event_at)))
+
+
+def _behind(version: int | None, since: datetime | None) -> ColumnElement[bool]:
+    """Customers whose scores are not this version's: those who have none, or were active since a time."""
+    wanted = or_(customers.c.model_version.is_(None), customers.c.last_event_at >= since) if since else true()
+    return customers.c.stale | (_REAL & customers.c.model_version.is_distinct_from(version) & wanted)
+
+
+def count_behind(connection: Connection, version: int | None, since: datetime | None) -> int:
+    return connection.execute(select(func.count()).where(_behind(version, since))).scalar_one()
+
+
+def next_behind(
+    connection: Connection, version: int | None, since: datetime | None, after: str, limit: int
+) -> list[Row[Any]]:
+    """The `customer_id` and number of `events` of the next customers to rescore, in the order of ids."""
+    found = select(customers.c.customer_id, customers.c.events).where(
+        customers.c.customer_id > after, _behind(version, since)
+    )
+    return list(connection.execute(found.order_by(customers.c.customer_id).limit(limit)))
+
+
+def totals(connection: Connection) -> Row[Any]:
+    """Numbers of `customers`, and of their `events`, `orphans` and `unscored` events."""
+    sums = [
+        func.coalesce(func.sum(customers.c[name]), 0).label(name)
+        for name in ("events", "orphans", "unscored")
+    ]
+    return connection.execute(select(func.count().label("customers"), *sums).where(_REAL)).one()
+
+
+def rejection_counts(connection: Connection) -> dict[str, int]:
+    """By reason, the commonest first."""
+    counted = select(rejections.c.reason, func.count()).group_by(rejections.c.reason)
+    return {reason: count for reason, count in connection.execute(counted.order_by(func.count().desc()))}

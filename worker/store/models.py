@@ -1,0 +1,108 @@
+"""Stored models. At most one is active."""
+
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from sqlalchemy import Connection, Row, delete, exists, func, insert, select, update
+
+from worker.errors import SojournError
+from worker.store import refits, settings
+from worker.store.tables import attributes, contexts, customers, models
+
+if TYPE_CHECKING:
+    from worker.fitted import Model
+
+_HAS_DRAWS = func.octet_length(models.c.blob) > 0
+_SUMMARY = select(
+    *(column for column in models.c if column.name != "blob"),
+    _HAS_DRAWS.label("has_draws"),
+    (func.now() - models.c.created_at).label("age"),
+)
+
+
+def active_version(connection: Connection) -> int | None:
+    return connection.scalar(select(models.c.model_version).where(models.c.active))
+
+
+def active(connection: Connection) -> Row[Any] | None:
+    """The active model's row, with its `age` and without its draws."""
+    return connection.execute(_SUMMARY.where(models.c.active)).first()
+
+
+def listing(connection: Connection) -> list[Row[Any]]:
+    """Every model's row as `active` gives it, newest first."""
+    return list(connection.execute(_SUMMARY.order_by(models.c.model_version.desc())))
+
+
+def load(connection: Connection, version: int) -> "Model":
+    """Raises SojournError if the model is gone or damaged."""
+    from worker.fitted import Model
+
+    blob = connection.scalar(select(models.c.blob).where(models.c.model_version == version))
+    if not blob:
+        raise _gone(version)
+    try:
+        return Model.from_bytes(blob)
+    except SojournError as error:
+        raise SojournError(f"Model {version} cannot be read. {error}") from error
+
+
+def _gone(version: int) -> SojournError:
+    return SojournError(f"Model {version} is not stored. See those that are with: sojourn models")
+
+
+def data_end(model: "Model") -> datetime:
+    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=model.data_end)
+
+
+def save(connection: Connection, model: "Model", variant: str, refused: str | None = None) -> int:
+    """Store a model, inactive, and return its version."""
+    row = insert(models).values(
+        converged=model.converged,
+        refused=refused,
+        variant=variant,
+        journeys=model.journeys,
+        data_end=data_end(model),
+        domain_fingerprint=model.domain_fingerprint,
+        diagnostics=msgspec.json.decode(msgspec.json.encode(model.diagnostics)),  # jsonb has no NaN
+        blob=model.to_bytes(),
+    )
+    version: int = connection.execute(row.returning(models.c.model_version)).scalar_one()
+    names = [{"position": position, "name": name} for position, name in enumerate(model.attributes)]
+    kinds = [
+        {"position": position, "context_id": each.id, "share": each.share, "description": each.description}
+        for position, each in enumerate(model.contexts)
+    ]
+    for table, rows in ((attributes, names), (contexts, kinds)):
+        if rows:
+            connection.execute(insert(table).values(model_version=version), rows)
+    return version
+
+
+def activate(connection: Connection, version: int) -> None:
+    """Make a model the active one. Batches wait from here until the transaction ends, so end it soon."""
+    settings.exclude_batches(connection)
+    connection.execute(update(models).where(models.c.active).values(active=False))
+    chosen = update(models).where(models.c.model_version == version, _HAS_DRAWS)
+    if connection.execute(chosen.values(active=True, activated_at=func.now())).rowcount == 0:
+        raise _gone(version)
+    refits.begin_rescoring(connection)
+
+
+def delete_old(connection: Connection, keep: int) -> None:
+    """Delete inactive models, but for the latest `keep` that have been live and as many that have not.
+
+    A model that stored scores still refer to loses only its draws: the views need its labels.
+    """
+    place = func.row_number().over(
+        partition_by=models.c.activated_at.is_(None),
+        order_by=func.coalesce(models.c.activated_at, models.c.created_at).desc(),
+    )
+    ranked = select(models.c.model_version, place.label("place")).where(~models.c.active).subquery()
+    old = ~models.c.active & models.c.model_version.in_(
+        select(ranked.c.model_version).where(ranked.c.place > keep)
+    )
+    in_use = exists().where(customers.c.model_version == models.c.model_version)
+    connection.execute(update(models).where(old, _HAS_DRAWS).values(blob=b""))
+    connection.execute(delete(models).where(~_HAS_DRAWS, ~in_use))
