@@ -1,4 +1,4 @@
-"""Sojourn's own event format. Decoding needs no clock and no settings, so stored events read the same forever."""
+"""Sojourn's own event format. Decoding has no clock or settings: a stored event never changes meaning."""
 
 from operator import itemgetter
 from typing import Any
@@ -11,7 +11,7 @@ from worker.events.failures import Rejected, quote
 from worker.events.fields import instant, optional_id, optional_number, required_id
 from worker.events.limits import MAX_FILTERS, MAX_ID_BYTES, MAX_OFFERS
 
-__all__ = ["KINDS", "Rejected", "decode"]
+__all__ = ["KINDS", "Rejected", "check_offer_count", "decode", "known_customer"]
 
 KINDS = {kind.name.lower(): kind for kind in Kind}
 
@@ -113,8 +113,7 @@ def _offers(offers: Any) -> tuple[list[dict[str, Any]], list[str]]:
     """Each offer once, where it first appears. Distinct, short, textual ids are checked without a loop."""
     if type(offers) is not list:
         raise Rejected("invalid offers", f"{quote(offers)} is not a list")
-    if len(offers) > MAX_OFFERS:
-        raise Rejected("too many offers", f"{len(offers):,} is over the limit of {MAX_OFFERS:,}")
+    check_offer_count(len(offers))
     try:
         ids = list(map(_ID, offers))
         if type(ids[0]) is int and set(map(type, ids)) == {int}:
@@ -132,6 +131,11 @@ def _offers(offers: Any) -> tuple[list[dict[str, Any]], list[str]]:
     ):
         return offers, ids
     return _tidy_offers(offers)
+
+
+def check_offer_count(count: int) -> None:
+    if count > MAX_OFFERS:
+        raise Rejected("too many offers", f"{count:,} is over the limit of {MAX_OFFERS:,}")
 
 
 def _tidy_offers(offers: list[Any]) -> tuple[list[dict[str, Any]], list[str]]:

@@ -1,26 +1,54 @@
 """From a record, as it lies in the topic or a file, to the events that it holds."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
+from worker.errors import require
+from worker.events import mapping_file
+from worker.events.documents import check_size
 from worker.events.event import DAY, SECOND, Event
 from worker.events.failures import Rejected, Unavailable
 from worker.events.fields import time_text
+from worker.events.framing import PREFIX_LENGTHS, Headers, schema_header, unframed_json
+from worker.events.mapping import Rules
 from worker.events.native import decode
 
 __all__ = ["Headers", "Reader", "Rejected", "Unavailable"]
 
-Headers = Sequence[tuple[str, str | bytes | None]] | Mapping[str, str | bytes | None] | None
-
 
 class Reader:
+    """`mapping` is the path of a mapping file, or "segment"."""
+
     def __init__(self, mapping: str | None = None, registry_url: str | None = None) -> None:
-        self.columns: dict[str, str] = {}
+        loaded = mapping_file.load(mapping) if mapping else {}
+        self.rules = loaded if isinstance(loaded, Rules) else None
+        # For `files.records`. Rules read a table's rows as they are, so they leave no columns to interpret.
+        self.columns: Mapping[str, str] | None = None if isinstance(loaded, Rules) else loaded
+        self._registry = (
+            require("worker.events.registry", "registry").Registry(registry_url) if registry_url else None
+        )
 
     def read(self, raw: bytes, headers: Headers = None) -> list[tuple[Event, bytes]]:
-        """Each event with the native body to store. Raises `Rejected`."""
-        event = decode(raw)
-        if event.time > time.time() * SECOND + DAY:
-            detail = f"{time_text(event.time)} is more than a day ahead of this machine's clock"
-            raise Rejected("time in the future", detail, event.customer_id)
-        return [(event, raw)]
+        """Each event with the native body to store, or nothing for a type that the mapping skips.
+
+        Raises `Rejected` for a bad record, and `Unavailable` while the Schema Registry is down.
+        """
+        body = self.to_json(raw, headers)
+        if self.rules is None:
+            return [(_decode_past(body), body)]
+        return [(_decode_past(native), native) for native in self.rules.translate(body)]
+
+    def to_json(self, raw: bytes, headers: Headers = None) -> bytes:
+        header = schema_header(headers)
+        if not header and raw[:1] not in PREFIX_LENGTHS:
+            return raw
+        check_size(raw)
+        return self._registry.to_json(raw, header) if self._registry else unframed_json(raw, header)
+
+
+def _decode_past(body: bytes) -> Event:
+    event = decode(body)
+    if event.time > time.time() * SECOND + DAY:
+        detail = f"{time_text(event.time)} is more than a day ahead of this machine's clock"
+        raise Rejected("time in the future", detail, event.customer_id)
+    return event
