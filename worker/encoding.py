@@ -108,7 +108,7 @@ class Encoding:
 
     @cached_property
     def references(self) -> list[str]:
-        """Attributes whose preference is zero by definition: reference levels, and fields that never varied."""
+        """Attributes whose preference is zero by definition: reference levels and constant fields."""
         return [
             name
             for field in self.offer
@@ -160,6 +160,9 @@ class Encoding:
 
     def page_type(self, name: str) -> int:
         return self.page_types.index(name) if name in self.page_types else 0
+
+    def filters_in(self, names: list[str]) -> list[int]:
+        return [index for index, name in enumerate(self.filters) if name in names] if names else []
 
     def table(self, page: Page) -> Singles:
         """A page's offers as a table of `model.design`."""

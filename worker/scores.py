@@ -8,12 +8,12 @@ from model.arrays import Singles
 class Posterior(msgspec.Struct, gc=False):
     contexts: Singles  # a chance for each of `Model.contexts`
     context_id: int  # the most probable
-    mean: Singles  # per unit of the field, for the leading `Model.attributes`; the rest are reference levels, at 0
+    mean: Singles  # per unit of the field, for the leading `Model.attributes`; the rest are references, at 0
     sd: Singles
 
 
 class Forecast(msgspec.Struct, gc=False):
-    p_purchase: float | None  # None if the site logs no purchases
+    p_purchase: float
     visit: Singles  # `VisitModel.score`
     page_id: str | None  # the journey's latest page that has offers
     offer_ids: list[str]
@@ -44,7 +44,9 @@ class CustomerScore(msgspec.Struct, gc=False):
     """What a run of one customer's events changed."""
 
     journeys: list[JourneyScore]
-    mean: Singles | None  # the customer's own part, laid out like `Posterior.mean`; None before the first model
+    mean: (
+        Singles | None
+    )  # the customer's own part, laid out like `Posterior.mean`; None before the first model
     sd: Singles | None
     orphans: int  # in the whole history: clicks and purchases whose page has not come
     unscored: int  # in the whole history: price checks, repeated orders, and events past a limit

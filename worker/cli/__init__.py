@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from worker import logs
 from worker.errors import SojournError
 
 # Command: the module that holds it as `command`, and its line in --help.
@@ -54,3 +55,4 @@ class _Commands(click.Group):
 @click.version_option(package_name="sojourn")
 def main() -> None:
     """Score journeys from a stream of searches and clicks."""
+    logs.configure()

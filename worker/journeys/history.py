@@ -1,6 +1,7 @@
 """A customer's whole history as journeys, for fitting and for analysis."""
 
-from collections.abc import Iterable, Sequence
+import random
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from model.facts import Facts
@@ -95,3 +96,16 @@ def follow(events: Sequence[Event], domain: Domain) -> History:
 def position(offer_ids: list[str], offer_id: str | None) -> int:
     """Where an offer is in a list, or -1."""
     return offer_ids.index(offer_id) if offer_id is not None and offer_id in offer_ids else -1
+
+
+def shuffled(histories: Histories, seed: int) -> Iterator[list[Event]]:
+    """Customers in a seeded order, so that any leading part is a fair sample."""
+    return map(histories.__getitem__, random.Random(seed).sample(range(len(histories)), len(histories)))
+
+
+def shuffled_journeys(histories: Histories, domain: Domain, seed: int) -> Iterator[list[Journey]]:
+    return (follow(events, domain).journeys for events in shuffled(histories, seed))
+
+
+def data_end(histories: Histories) -> int:
+    return max((events[-1].time for events in histories if events), default=0)

@@ -12,7 +12,7 @@ from worker.journeys.history import position
 
 MAX_CONSIDERED = 400
 """Once the set is this large, only clicks and the purchase add to it."""
-_MAX_CLICKED = 64
+_MAX_RECENT = 64
 
 
 class Listing(msgspec.Struct, array_like=True, gc=False):
@@ -32,13 +32,14 @@ class Listing(msgspec.Struct, array_like=True, gc=False):
 
 
 class Considered(msgspec.Struct, array_like=True, gc=False):
-    """An offer counts once, as it was last shown. A second leg counts once for each first leg that it completes."""
+    """An offer counts once, as last shown. A second leg counts once for each first leg that it completes."""
 
     table: Singles
     rows: dict[str, int] = {}
     # For each leg, how often each offer was clicked, the latest last.
     clicked: tuple[dict[str, int], dict[str, int]] = msgspec.field(default_factory=lambda: ({}, {}))
     first_leg: int = design.LONE_SECOND_LEG  # the row of the latest first-leg click
+    second_leg: int = -1
     last_click: int = -1
     partners: dict[str, int] = {}  # by event id: the first leg that a second-leg page completes
 
@@ -49,17 +50,19 @@ class Considered(msgspec.Struct, array_like=True, gc=False):
     def show(self, listing: Listing, top: int) -> None:
         if listing.second_leg:
             self.partners[listing.key[1]] = self.first_leg
-            _trim(self.partners)
+            trim(self.partners)
         if len(self.rows) < MAX_CONSIDERED:
             self._add(listing, 0, top)
 
     def click(self, listing: Listing, offer: int) -> None:
         self.last_click = self._add(listing, offer, offer + 1)[0]
-        if not listing.second_leg:
+        if listing.second_leg:
+            self.second_leg = self.last_click
+        else:
             self.first_leg = self.last_click
         counts, offer_id = self.clicked[listing.second_leg], listing.offer_ids[offer]
         counts[offer_id] = counts.pop(offer_id, 0) + 1
-        _trim(counts)
+        trim(counts)
 
     def clicked_before(self, listing: Listing) -> Flags:
         flags = np.zeros(len(listing.offer_ids), np.bool_)
@@ -67,12 +70,16 @@ class Considered(msgspec.Struct, array_like=True, gc=False):
             flags[listing.offer_ids.index(offer_id)] = True
         return flags
 
-    def buy(self, listing: Listing, offer_id: str | None, encoding: Encoding) -> int:
-        """The row of `matrix` that was bought. An unlisted offer is taken to be the last one clicked, or blank."""
+    def anchor(self, listing: Listing) -> Singles:
+        """The fields of the offer last clicked on this page's leg, or nothing."""
+        row = self.second_leg if listing.second_leg else self.first_leg
+        return self.table[row] if row >= 0 else self.table[:0].ravel()
+
+    def buy(self, listing: Listing | None, offer_id: str | None, encoding: Encoding) -> int:
+        """The row of `matrix` bought. An unlisted offer is taken to be the last one clicked, else a blank."""
         if not encoding.itemised:
             return 0
-        offer = position(listing.offer_ids, offer_id)
-        if offer >= 0:
+        if listing is not None and (offer := position(listing.offer_ids, offer_id)) >= 0:
             return self._add(listing, offer, offer + 1)[0]
         if offer_id in self.rows:
             return self.rows[offer_id]
@@ -80,14 +87,6 @@ class Considered(msgspec.Struct, array_like=True, gc=False):
             return self.last_click
         self.table = np.concatenate((self.table, encoding.blank()))
         return len(self.table) - 1
-
-    def legs(self, row: int) -> list[tuple[bool, str]]:
-        """Whether each offer in a product is a second leg, and its id."""
-        if row >= len(self.rows):
-            return []
-        _, second_leg, offer_id = list(self.rows)[row].rpartition("\0")
-        partner = int(self.table[row, -1])
-        return [(bool(second_leg), offer_id), *(self.legs(partner) if partner >= 0 else ())]
 
     def matrix(self, encoding: Encoding) -> Singles:
         """The alternatives of the purchase occasion: one blank offer, where none is known."""
@@ -104,6 +103,6 @@ class Considered(msgspec.Struct, array_like=True, gc=False):
         return rows
 
 
-def _trim(recent: dict[str, int]) -> None:
-    if len(recent) > _MAX_CLICKED:
+def trim(recent: dict[str, int]) -> None:
+    if len(recent) > _MAX_RECENT:
         del recent[next(iter(recent))]

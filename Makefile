@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest
+
+.PHONY: demo test lint test-statistical test-faults test-shipping bench bench-refit
+
+demo: .venv/.demo
+	$(BIN)/sojourn demo
+
+test: .venv/.dev
+	$(PYTEST)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-statistical test-faults test-shipping: test-%: .venv/.dev
+	$(PYTEST) -m $*
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks.stream
+
+bench-refit: .venv/.dev
+	$(BIN)/python -m benchmarks.refit
+
+.venv/.demo .venv/.dev: .venv/.%: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Sojourn needs Python 3.11 or later: make PYTHON=python3.12 ...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@

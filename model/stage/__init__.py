@@ -1,0 +1,1 @@
+"""The calibrating stage: small regressions that add what the structural model ignores."""

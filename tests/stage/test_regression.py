@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from model.stage.delays import estimate_delays
+from model.stage.regression import fit_binary, fit_choice
+
+GROUPS = np.array([0, 1, 2, 2, 2])
+
+
+def binary_world(count, seed):
+    rng = np.random.default_rng(seed)
+    features = rng.normal(size=(count, 5))
+    return rng, features, rng.random(count) < expit(features[:, 0] + 0.8 * features[:, 1] - 1)
+
+
+def test_censored_outcomes_do_not_bias_the_logit():
+    rng, features, bound = binary_world(30_000, 0)
+    visible = rng.uniform(0.05, 1, len(bound))
+    seen = bound & (rng.random(len(bound)) < visible)
+    weights = fit_binary(features, seen * 1.0, visible, np.arange(len(seen)), GROUPS, 0)
+    assert weights == pytest.approx([1, 0.8, 0, 0, 0, -1], abs=0.1)  # four standard errors
+
+
+def test_repeating_a_customer_adds_no_evidence():
+    _, features, outcomes = binary_world(150, 1)
+    once = fit_binary(features, outcomes * 1.0, np.ones(150), np.arange(150), GROUPS, 0)
+    rows = np.repeat(np.arange(150), 20)
+    repeated = fit_binary(features[rows], outcomes[rows] * 1.0, np.ones(rows.size), rows, GROUPS, 0)
+    assert repeated == pytest.approx(once, abs=0.02)
+
+
+def test_a_choice_is_learned_from_ample_data_and_left_to_the_prior_on_thin_data():
+    rng = np.random.default_rng(2)
+    truth, prior = np.array([1, 1.5, 0, 0, 0]), np.array([1.0, 0, 0, 0, 0])
+
+    def fitted(lists):
+        features = rng.normal(size=(lists, 6, 5)).astype(np.float32)
+        chosen = (features @ truth + rng.gumbel(size=(lists, 6))).argmax(axis=1)
+        return fit_choice(
+            features.reshape(-1, 5), np.arange(lists + 1) * 6, chosen, np.arange(lists), GROUPS, prior
+        )
+
+    assert fitted(8000) == pytest.approx(truth, abs=0.1)
+    assert fitted(2) == pytest.approx(prior, abs=0.1)
+
+
+def test_delays_allow_for_purchases_that_have_not_come_yet():
+    rng = np.random.default_rng(3)
+    delays, horizons = rng.uniform(0, 10, 20_000), rng.uniform(0, 14, 20_000)
+    seen = delays <= horizons
+    assert np.mean(delays[seen] < 5) > 0.6
+    estimate = estimate_delays(delays[seen], horizons[seen])
+    assert [estimate.matured(t) for t in (0, 2, 5, 8, 99)] == pytest.approx([0, 0.2, 0.5, 0.8, 1], abs=0.02)

@@ -1,0 +1,83 @@
+"""A fitted model: everything that scoring needs, and its stored form."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+import zstandard
+
+from model.draws import Draws
+from model.stage.delays import Delays
+from model.stage.stage import Stage
+from model.visits.scores import VisitModel
+from worker import packing
+from worker.encoding import Encoding
+from worker.errors import SojournError
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Context:
+    id: int
+    share: float
+    traits: tuple[str, ...]
+
+    @property
+    def description(self) -> str:
+        return "; ".join(self.traits) or "close to the average journey"
+
+
+@dataclass(frozen=True)
+class Model:
+    """It holds population parameters only, and nothing about any one customer."""
+
+    domain_fingerprint: str
+    variant: str
+    journeys: int
+    data_end: int  # microseconds since the epoch
+    converged: bool
+    diagnostics: dict[str, Any]
+    encoding: Encoding
+    contexts: list[Context]  # in the order of the draws' columns
+    draws: Draws
+    delays: Delays  # from a journey's start to its purchase
+    remaining: Delays  # from any of its pages and clicks to its purchase
+    visits: VisitModel
+    stage: Stage
+
+    @property
+    def attributes(self) -> list[str]:
+        return self.encoding.attributes + self.encoding.references
+
+    def is_finite(self) -> bool:
+        return all(np.isfinite(array).all() for array in _arrays(self))
+
+    def to_bytes(self) -> bytes:
+        return zstandard.ZstdCompressor(write_checksum=True).compress(packing.encode((FORMAT, self)))
+
+    @staticmethod
+    def from_bytes(blob: bytes) -> "Model":
+        try:
+            version, body = packing.decoder(tuple[int, msgspec.Raw]).decode(zstandard.decompress(blob))
+            if version != FORMAT:
+                raise SojournError(
+                    f"The stored model has format {version}, from a later release. Upgrade Sojourn."
+                )
+            return packing.decoder(Model).decode(body)
+        except (zstandard.ZstdError, msgspec.DecodeError, MemoryError) as error:
+            raise SojournError(
+                f"The stored model is corrupt ({error}). "
+                "Run `sojourn refit`, or activate another with `sojourn models`."
+            ) from error
+
+
+def _arrays(part: Any) -> Iterator[np.ndarray]:
+    if isinstance(part, np.ndarray):
+        yield part
+    elif dataclasses.is_dataclass(part):
+        for field in dataclasses.fields(part):
+            yield from _arrays(getattr(part, field.name))

@@ -1,0 +1,188 @@
+"""What each move of a journey tells the model, and what the model then expects."""
+
+from collections.abc import Callable
+
+import numpy as np
+from model.online.filter import Belief, Filter, Pending
+
+from model import design
+from model.arrays import Singles
+from model.dataset import LEAVE, NO_PURCHASE, SEARCH
+from model.facts import Facts
+from model.stage.features import Evidence, Mark
+from worker.domain.domain import Domain
+from worker.events.event import SECOND, Event, EventKey, Kind
+from worker.fitted import Model
+from worker.journeys.history import position
+from worker.journeys.tally import Tally, without_history
+from worker.journeys.tracker import Move
+from worker.scoring.considered import Considered, Listing, trim
+from worker.scoring.state import OpenJourney, State
+
+Fetch = Callable[[EventKey], Event]
+
+_NOTHING = np.empty(0, np.float32)
+
+
+class Inference:
+    def __init__(self, domain: Domain, model: Model) -> None:
+        self.domain = domain
+        self.model = model
+        self.encoding = model.encoding
+        self.shape = model.draws.shape
+        self.filter = Filter(model.draws)
+        self._blank = self.encoding.expand(self.encoding.blank())
+
+    def warm_up(self) -> None:
+        encoding = self.encoding
+        table = design.merge(encoding.blank(), encoding.blank(), np.zeros(1, np.int64), design.FIRST_LEG)
+        facts, covariates = np.ones(len(Facts._fields)), encoding.covariates([None] * len(encoding.query))
+        self.model.visits.score(facts, covariates)
+        one, marks = np.ones(1, np.float32), np.zeros((1, len(Mark)), np.float32)
+        evidence = Evidence(facts, covariates, 0.5, 0.5, table, self._blank, one, one, marks, _NOTHING)
+        self.model.stage.apply(evidence, encoding.layout)
+
+    def observe(self, state: State, move: Move, fetch: Fetch) -> Belief | None:
+        """Update the beliefs. For a purchase, return the journey's final one."""
+        tally, event = move.tally, move.event
+        if move.page is not None and tally.pages == 1:
+            state.journeys[tally.number] = self._begin(tally)
+        for expired in move.expired:
+            self._close(state, expired, None, fetch)
+        if event.kind is Kind.PURCHASE:
+            if event.offer_id is not None and self.shape.customers:
+                state.bought[event.offer_id] = tally.number
+                trim(state.bought)
+            # A journey that had expired is already part of the customer's belief.
+            return self._close(state, tally, move, fetch) if tally.number in state.journeys else None
+        if tally.depth == 1 and len(state.journeys) > 1:
+            state.attended = -1  # time has passed, and the other journeys are still not bought
+        journey = self._attend(state, tally)
+        if move.page is None:
+            self._click(state, journey, move, fetch)
+            return None
+        if move.passed is not None:
+            self._choose(state, journey, self._listing(journey, move.passed, fetch), SEARCH)
+        if tally.searches != journey.searches:
+            journey.covariates, journey.searches = (
+                self.encoding.covariates(tally.search.values),
+                tally.searches,
+            )
+        if event.offer_ids:
+            listing = Listing.of(event, move.page, self.encoding)
+            journey.listings = [
+                *(old for old in journey.listings if old.second_leg != listing.second_leg),
+                listing,
+            ]
+            journey.considered.show(listing, self.domain.considered)
+        for index in self.encoding.filters_in(event.filters):
+            if index not in journey.filters:
+                journey.filters.append(index)
+                self.filter.filter_used(state.belief, journey.belief, index)
+        return None
+
+    def expect(self, state: State, move: Move) -> tuple[Belief, Singles, Listing | None, Evidence]:
+        """After a page or click: the belief, the visit scores, the latest list, and the stage's input."""
+        assert move.facts is not None
+        journey = state.journeys[move.tally.number]
+        considered = journey.considered
+        facts = np.array(move.facts if self.shape.customers else without_history(move.facts), np.float64)
+        visit = self.model.visits.score(facts, journey.covariates)
+        listing = journey.listings[-1] if journey.listings else None
+        if listing is None:
+            table, matrix, page_type = considered.table[:0], self._blank, 0
+            marks, anchor = np.zeros((1, len(Mark)), np.float32), _NOTHING
+        else:
+            table, matrix, page_type = listing.table, self.encoding.expand(listing.table), listing.page_type
+            marks, anchor = _marks(state, move.tally.number, listing), considered.anchor(listing)
+        outlook = self.filter.forecast(
+            state.belief, journey.belief, matrix, page_type, marks[:, 0] > 0, considered.matrix(self.encoding)
+        )
+        offers = matrix, outlook.p_click, outlook.p_choice, marks
+        if listing is None:
+            offers = matrix[:0], _NOTHING, _NOTHING, marks[:0]
+        evidence = Evidence(
+            facts, journey.covariates, outlook.p_purchase, float(visit[3]), table, *offers, anchor
+        )
+        return outlook.belief, visit, listing, evidence
+
+    def _begin(self, tally: Tally) -> OpenJourney:
+        values = tally.first_search.values
+        belief = self.filter.journey(self.encoding.encode_query(values))
+        return OpenJourney(belief, Considered.empty(self.encoding), self.encoding.covariates(values), 1)
+
+    def _attend(self, state: State, tally: Tally) -> OpenJourney:
+        journey = state.journeys[tally.number]
+        if state.attended != tally.number:
+            tracker = state.tracker
+            now = tracker.totals.last_at
+            started = {each.number: each.started_at for each in tracker.open}
+            others = [
+                Pending(
+                    other.belief,
+                    other.considered.matrix(self.encoding),
+                    self.model.delays.matured((now - started[number]) / SECOND) if number in started else 0.0,
+                )
+                for number, other in state.journeys.items()
+                if other is not journey
+            ]
+            self.filter.attend(state.belief, journey.belief, others)
+            state.attended = tally.number
+        return journey
+
+    def _listing(self, journey: OpenJourney, key: EventKey, fetch: Fetch) -> Listing | None:
+        if not journey.listings:
+            return None
+        for listing in journey.listings:
+            if listing.key == key:
+                return listing
+        event = fetch(key)
+        return Listing.of(event, self.domain.read(event), self.encoding) if event.offer_ids else None
+
+    def _choose(self, state: State, journey: OpenJourney, listing: Listing | None, outcome: int) -> None:
+        if listing is not None and self.shape.clicks:
+            offers, before = self.encoding.expand(listing.table), journey.considered.clicked_before(listing)
+            self.filter.click(state.belief, journey.belief, offers, listing.page_type, before, outcome)
+
+    def _click(self, state: State, journey: OpenJourney, move: Move, fetch: Fetch) -> None:
+        listing = self._listing(journey, move.page_key, fetch)
+        if listing is None or (offer := position(listing.offer_ids, move.event.offer_id)) < 0:
+            return
+        self._choose(state, journey, listing, offer)
+        journey.considered.click(listing, offer)
+        if self.shape.customers:
+            state.clicked.setdefault(listing.offer_ids[offer], move.tally.number)
+            trim(state.clicked)
+
+    def _close(self, state: State, tally: Tally, purchase: Move | None, fetch: Fetch) -> Belief:
+        journey = self._attend(state, tally)
+        if tally.unclicked is not None:
+            self._choose(state, journey, self._listing(journey, tally.unclicked, fetch), LEAVE)
+        bought = NO_PURCHASE
+        if purchase is not None:
+            listing = self._listing(journey, purchase.page_key, fetch)
+            bought = journey.considered.buy(listing, purchase.event.offer_id, self.encoding)
+        unused = [index for index in range(self.shape.filters) if index not in journey.filters]
+        del state.journeys[tally.number]
+        state.attended = -1
+        return self.filter.close(
+            state.belief, journey.belief, journey.considered.matrix(self.encoding), bought, unused
+        )
+
+
+def _marks(state: State, journey: int, listing: Listing) -> Singles:
+    ids = listing.offer_ids
+    marks = np.zeros((len(ids), len(Mark)), np.float32)
+    clicked = state.journeys[journey].considered.clicked[listing.second_leg]
+    if clicked or state.clicked or state.bought:
+        shown = set(ids)
+        for recency, (offer_id, count) in enumerate(reversed(clicked.items()), 1):
+            if offer_id in shown:
+                marks[ids.index(offer_id), :2] = count, recency
+        for mark, remembered in (
+            (Mark.CLICKED_ELSEWHERE, state.clicked),
+            (Mark.BOUGHT_ELSEWHERE, state.bought),
+        ):
+            for offer_id in shown.intersection(remembered):
+                marks[ids.index(offer_id), mark] = remembered[offer_id] != journey
+    return marks

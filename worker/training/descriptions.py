@@ -1,0 +1,72 @@
+"""Each context in plain words: where its queries and preferences depart from the population's."""
+
+import numpy as np
+
+from model.arrays import Doubles
+from model.draws import Draws
+from worker.encoding import Encoding
+from worker.fitted import Context
+
+_NOTABLE = 0.3
+"""How far from the population a trait must be, in standard deviations of the query or in units of utility."""
+_MOST_QUERY_TRAITS = 4
+_MOST_PREFERENCE_TRAITS = 2
+
+
+def describe(draws: Draws, encoding: Encoding, previous: list[Context]) -> list[Context]:
+    """A context keeps its last description for as long as that stays roughly true."""
+    shares = draws.weights.mean(axis=0)
+    earlier = {context.id: context.traits for context in previous}
+    groups = (
+        (_query_traits(draws, encoding, shares), _MOST_QUERY_TRAITS),
+        (_preference_traits(draws, encoding, shares), _MOST_PREFERENCE_TRAITS),
+    )
+    contexts = []
+    for index, context_id in enumerate(draws.context_ids.tolist()):
+        strengths = {trait: values[index] for traits, _ in groups for trait, values in traits.items()}
+        chosen = earlier.get(context_id, ())
+        if not chosen or any(strengths.get(trait, 0.0) < _NOTABLE / 2 for trait in chosen):
+            ranked = [
+                sorted(traits, key=strengths.__getitem__, reverse=True)[:most] for traits, most in groups
+            ]
+            chosen = tuple(trait for traits in ranked for trait in traits if strengths[trait] >= _NOTABLE)
+        contexts.append(Context(context_id, float(shares[index]), chosen))
+    return contexts
+
+
+def _query_traits(draws: Draws, encoding: Encoding, shares: Doubles) -> dict[str, Doubles]:
+    traits = {}
+    typical = np.median(draws.query, axis=0)
+    for field, start in zip(encoding.variables, draws.shape.query_starts, strict=False):
+        name = field.name.replace("_", " ")
+        if field.kind in ("real", "positive"):
+            level = typical[:, start] if field.kind == "real" else -np.log(typical[:, start])
+            traits[f"high {name}"], traits[f"low {name}"] = level - shares @ level, shares @ level - level
+            continue
+        labels = (
+            [f"not {name}", name] if field.kind == "binary" else [f"{name} {level}" for level in field.levels]
+        )
+        for label, chances in zip(labels, typical[:, start:].T, strict=False):
+            usual = shares @ chances
+            lift = (chances - usual) / np.sqrt(usual * (1 - usual) + 1e-3)
+            traits[label], traits[f"often {label}"] = lift * (chances >= 0.5), lift * (chances < 0.5)
+    return traits
+
+
+def _preference_traits(draws: Draws, encoding: Encoding, shares: Doubles) -> dict[str, Doubles]:
+    personal = draws.theta[:, :, : draws.shape.personal]
+    departures = personal - np.einsum("sc,sck->sk", draws.weights, personal)[:, None]
+    # Only the part of a departure that is beyond its own uncertainty counts.
+    mean = departures.mean(axis=0)
+    sure = np.sign(mean) * np.maximum(np.abs(mean) - departures.std(axis=0), 0)
+    usual = shares @ personal.mean(axis=0)
+    traits = {}
+    for index, name in enumerate(encoding.attributes):
+        verb, direction = ("wants", 1) if usual[index] >= 0 else ("minds", -1)
+        traits[f"{verb} {name} more"], traits[f"{verb} {name} less"] = (
+            direction * sure[:, index],
+            -direction * sure[:, index],
+        )
+    if draws.shape.purchases:
+        traits["readier to buy"], traits["less ready to buy"] = sure[:, -1], -sure[:, -1]
+    return traits

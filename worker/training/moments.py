@@ -1,0 +1,84 @@
+"""From journeys to the visit model's rows."""
+
+import math
+
+import numpy as np
+
+from model.arrays import Doubles
+from model.facts import Facts, Moments, Then
+from worker.domain.domain import Domain
+from worker.domain.values import number
+from worker.encoding import Encoding
+from worker.events.event import SECOND
+from worker.journeys.history import Histories, Journey, Step, data_end, shuffled_journeys
+from worker.journeys.tally import without_history
+from worker.training.survey import survey
+
+
+class MomentRows:
+    """Collects one customer after another. `now` is the event time at which the data ends."""
+
+    def __init__(self, encoding: Encoding, now: int, histories: bool = True) -> None:
+        self._encoding, self._now, self._histories = encoding, now, histories
+        self._customers = self._journeys = 0
+        width = len(Facts._fields) + encoding.covariates([None] * len(encoding.query)).size + 5
+        self._blocks: list[Doubles] = [np.empty((0, width))]
+
+    def add(self, journeys: list[Journey]) -> None:
+        for journey in journeys:
+            self._blocks.append(self._rows(journey))
+            self._journeys += 1
+        self._customers += 1
+
+    def finish(self) -> Moments:
+        rows, split = np.concatenate(self._blocks), len(Facts._fields)
+        customer, journey, then = rows[:, -5:-2].T.astype(np.int64, order="C")
+        wait, revenue = rows[:, -2:].T.copy()
+        return Moments(
+            rows[:, :split].copy(), rows[:, split:-5].copy(), customer, journey, then, wait, revenue
+        )
+
+    def _rows(self, journey: Journey) -> Doubles:
+        rows, search = [], None
+        for step, following in zip(journey.steps, [*journey.steps[1:], journey.purchase], strict=True):
+            if step.search is not search:
+                search, covariates = step.search, self._encoding.covariates(step.search.values).tolist()
+            if following is None:
+                then, until, revenue = (
+                    Then.SILENCE,
+                    max(min(self._now, journey.expires_at), step.time),
+                    math.nan,
+                )
+            elif following is journey.purchase:
+                then, until, revenue = Then.PURCHASE, following.time, _revenue(following)
+            else:
+                then, until, revenue = Then.EVENT, following.time, math.nan
+            facts = step.facts if self._histories else without_history(step.facts)
+            rows.append(
+                (
+                    *facts,
+                    *covariates,
+                    self._customers,
+                    self._journeys,
+                    then,
+                    (until - step.time) / SECOND,
+                    revenue,
+                )
+            )
+        return np.array(rows, np.float64)
+
+
+def moments(histories: Histories, domain: Domain, now: int | None = None) -> Moments:
+    encoding = survey(histories, domain, 0, None)
+    rows = MomentRows(encoding, data_end(histories) if now is None else now)
+    for journeys in shuffled_journeys(histories, domain, 0):
+        rows.add(journeys)
+    return rows.finish()
+
+
+def _revenue(purchase: Step) -> float:
+    """What the purchase says was paid, or else its offer's `price`."""
+    paid = purchase.event.revenue
+    if paid is None and purchase.offer >= 0:
+        paid = number(purchase.shown.offers[purchase.offer].get("price"))
+    return math.nan if paid is None else paid
