@@ -13,6 +13,8 @@ from worker.store.tables import attributes, contexts, customers, models
 if TYPE_CHECKING:
     from worker.fitted import Model
 
+KEEP = 10
+
 _HAS_DRAWS = func.octet_length(models.c.blob) > 0
 _SUMMARY = select(
     *(column for column in models.c if column.name != "blob"),
@@ -56,12 +58,12 @@ def data_end(model: "Model") -> datetime:
     return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=model.data_end)
 
 
-def save(connection: Connection, model: "Model", variant: str, refused: str | None = None) -> int:
+def save(connection: Connection, model: "Model", refused: str | None = None) -> int:
     """Store a model, inactive, and return its version."""
     row = insert(models).values(
         converged=model.converged,
         refused=refused,
-        variant=variant,
+        variant=model.variant,
         journeys=model.journeys,
         data_end=data_end(model),
         domain_fingerprint=model.domain_fingerprint,
@@ -90,10 +92,11 @@ def activate(connection: Connection, version: int) -> None:
     refits.begin_rescoring(connection)
 
 
-def delete_old(connection: Connection, keep: int) -> None:
+def prune(connection: Connection, keep: int = KEEP) -> int:
     """Delete inactive models, but for the latest `keep` that have been live and as many that have not.
 
     A model that stored scores still refer to loses only its draws: the views need its labels.
+    Returns how many were deleted.
     """
     place = func.row_number().over(
         partition_by=models.c.activated_at.is_(None),
@@ -104,5 +107,6 @@ def delete_old(connection: Connection, keep: int) -> None:
         select(ranked.c.model_version).where(ranked.c.place > keep)
     )
     in_use = exists().where(customers.c.model_version == models.c.model_version)
-    connection.execute(update(models).where(old, _HAS_DRAWS).values(blob=b""))
+    deleted = connection.execute(update(models).where(old, _HAS_DRAWS).values(blob=b"")).rowcount
     connection.execute(delete(models).where(~_HAS_DRAWS, ~in_use))
+    return deleted
