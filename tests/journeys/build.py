@@ -45,7 +45,7 @@ def purchase(at, page_id, offer_id=None, customer="c", **more):
 
 
 def guest(seed):
-    """Overlapping journeys of a customer who likes low prices, stars and one brand, and buys what they click."""
+    """Overlapping journeys of a customer who likes low prices, stars and one brand."""
     rng, customer, events = random.Random(seed), f"guest{seed}", []
     favourite, at = rng.choice("xyz"), rng.randrange(60 * DAY)
     for number in range(rng.randint(1, 12)):

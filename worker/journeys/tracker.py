@@ -100,7 +100,7 @@ class Tracker(msgspec.Struct, array_like=True):
 
     def _page(self, event: Event, domain: Domain) -> Move | None:
         page = domain.read(event)
-        search = page.search or self.search or _blank_search(event, domain)
+        search = page.search or self.search or domain._search({})
         self.search = search
         tally = _latest_match(self.open, search, event.time, domain)
         if tally is None and domain.ignore_after_purchase:
@@ -201,12 +201,6 @@ class Tracker(msgspec.Struct, array_like=True):
         if event.order_id is not None:
             self.orders = [*self.orders[1 - MAX_ORDERS :], event.order_id]
         return True
-
-
-def _blank_search(event: Event, domain: Domain) -> Search:
-    search = domain.read(msgspec.structs.replace(event, query={})).search
-    assert search is not None
-    return search
 
 
 def _latest_match(tallies: list[Tally], search: Search, time: int, domain: Domain) -> Tally | None:
