@@ -60,7 +60,7 @@ class Domain:
             page_type = page["page_type"]
         page_type = level.one(page_type) or ""
         return Page(
-            self._search(query) if event.query and query is not None else None,
+            self._search(query) if query is not None and event.query is not None else None,
             page_type,
             page_type == self._second_leg,
             event.offer_ids,

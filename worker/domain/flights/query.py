@@ -26,7 +26,10 @@ _ISLANDS = {
 
 
 def add_variables(query: dict[str, Any], time: str) -> None:
-    """The time of the search is taken at the origin, or in UTC where that is unknown."""
+    """The time of the search is taken at the origin, or in UTC where that is unknown.
+
+    What the query states under "variables" takes the place of what is derived.
+    """
     get = query.get
     route, zone = _route(code.one(get("origin")), code.one(get("destination")))
     depart = day.one(get("depart"))
@@ -39,6 +42,8 @@ def add_variables(query: dict[str, Any], time: str) -> None:
     query["weekend_search"] = local.weekday() >= 5
     query["work_hours"] = 9 <= local.hour < 17
     query["days_ahead"] = None if depart is None else depart - local.toordinal()
+    if isinstance(stated := get("variables"), dict):
+        query.update(stated)
 
 
 @lru_cache(maxsize=20_000)
