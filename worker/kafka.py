@@ -94,7 +94,7 @@ def explain(error: KafkaError | str, kafka: Properties) -> str:
 
 
 class _Log:
-    """Passes librdkafka's log lines on, but for its remarks on properties meant for another kind of client."""
+    """Passes librdkafka's log on, but for remarks on properties meant for another kind of client."""
 
     def __init__(self, kafka: Properties) -> None:
         self._kafka = kafka

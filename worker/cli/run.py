@@ -1,0 +1,94 @@
+"""`sojourn run`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from worker.cli.kafka_options import kafka_options
+from worker.cli.options import database_option, domain_option, reader_options
+from worker.cli.refit_options import trigger_options
+
+if TYPE_CHECKING:
+    from worker.refit.schedule import Schedule
+
+_SCRAPE_DEADLINE = 3.0
+
+
+def _setting(flag: str, **details: Any) -> Any:
+    variable = "SOJOURN_" + flag.removeprefix("--").upper().replace("-", "_")
+    return click.option(flag, envvar=variable, show_envvar=True, show_default=True, **details)
+
+
+@click.command("run")
+@click.option(
+    "--until-caught-up",
+    is_flag=True,
+    help="Exit once every partition is committed to its end, and any refit that is due has finished.",
+)
+@database_option
+@domain_option
+@kafka_options
+@reader_options
+@trigger_options
+@_setting(
+    "--batch-size", type=click.IntRange(1, 20_000), default=1000, help="The most records a transaction."
+)
+@_setting("--linger-ms", type=click.IntRange(0, 2000), default=20, help="How long a batch waits to fill.")
+@_setting(
+    "--database-timeout",
+    type=click.FloatRange(1, 120),
+    default=30,
+    help="Seconds of silence from Postgres that count as an outage.",
+)
+@_setting("--metrics-host", default="127.0.0.1", help="The address of /metrics, /healthz and /readyz.")
+@_setting("--metrics-port", type=click.IntRange(0, 65535), help="By default 9464, or any free port if taken.")
+def command(
+    until_caught_up: bool,
+    database_url: str,
+    domain_name: str,
+    topic: str,
+    kafka: dict[str, str],
+    mapping: str | None,
+    registry_url: str | None,
+    refit_mode: str,
+    schedule: "Schedule",
+    batch_size: int,
+    linger_ms: int,
+    database_timeout: float,
+    metrics_host: str,
+    metrics_port: int | None,
+) -> None:
+    """Consume the topic, score every event, and trigger refits."""
+    from worker.consumer.shutdown import Shutdown
+
+    shutdown = Shutdown()  # before the slow imports
+
+    from worker.consumer.loop import Options
+    from worker.consumer.service import work
+    from worker.domain.file import load
+    from worker.events.reader import Reader
+    from worker.ingest import Pipeline
+    from worker.monitoring.monitor import Monitor
+    from worker.monitoring.server import serving
+    from worker.monitoring.stored import Stored
+    from worker.refit.trigger import Trigger
+    from worker.store.database import connect
+
+    domain, reader = load(domain_name), Reader(mapping, registry_url)
+    engine = connect(database_url, deadline=database_timeout)
+    trigger = Trigger(engine, refit_mode, schedule, database_url, domain_name)
+    options = Options(batch_size, linger_ms / 1000, until_caught_up)
+    monitor = Monitor()
+    monitor.registry.register(Stored(connect(database_url, deadline=_SCRAPE_DEADLINE, pool_size=1)))
+    with serving(monitor, metrics_host, metrics_port):
+        work(
+            engine,
+            lambda: Pipeline(engine, domain, reader),
+            kafka,
+            topic,
+            options,
+            trigger,
+            monitor,
+            shutdown,
+        )
+    click.echo(", ".join(f"{count:,} {outcome}" for outcome, count in monitor.totals.items()))

@@ -1,0 +1,1 @@
+"""From a Kafka topic to the pipeline, exactly once."""

@@ -1,0 +1,65 @@
+"""The worker, put together: what starts and stops, and in what order."""
+
+import gc
+import threading
+from collections.abc import Callable
+from contextlib import closing
+
+from sqlalchemy import Engine
+
+from worker import cpus
+from worker.consumer.loop import Loop, Options
+from worker.consumer.partitions import Partitions
+from worker.consumer.shutdown import Shutdown
+from worker.consumer.watch import Watch
+from worker.ingest import Pipeline
+from worker.kafka import Properties
+from worker.monitoring.monitor import Monitor
+from worker.refit.trigger import Trigger
+from worker.topic import Topic
+
+_LEAVE_SECONDS = 3.0
+
+
+def work(
+    engine: Engine,
+    new_pipeline: Callable[[], Pipeline],
+    kafka: Properties,
+    topic: str,
+    options: Options,
+    trigger: Trigger,
+    monitor: Monitor,
+    shutdown: Shutdown,
+) -> None:
+    """Blocks until a signal, or until caught up and through with any refit that is under way or due."""
+
+    def prepare() -> Pipeline:
+        pipeline = new_pipeline()
+        pipeline.warm_up()
+        cpus.limit_blas(1)
+        gc.freeze()  # or every full collection would walk the compiler's objects, and delay a batch
+        return pipeline
+
+    def stopping() -> bool:
+        monitor.beat(ready=False)
+        return shutdown.requested()
+
+    shutdown.last_act = trigger.close
+    with closing(trigger):
+        with closing(Watch(Topic(kafka, topic))) as watch:
+            partitions = Partitions(kafka, topic)
+            try:
+                Loop(engine, partitions, watch, monitor, options).run(
+                    prepare, trigger.tick, shutdown.requested
+                )
+            finally:
+                _leave(partitions)
+        if not stopping():
+            trigger.finish(stopping)
+
+
+def _leave(partitions: Partitions) -> None:
+    """Leaving spares the group a session timeout, but is not worth waiting for a broker that is down."""
+    leaving = threading.Thread(target=partitions.leave, name="leave-group", daemon=True)
+    leaving.start()
+    leaving.join(_LEAVE_SECONDS)
