@@ -29,7 +29,7 @@ CREATE TABLE sojourn_store.events (
 ) WITH (toast_tuple_target = 8160);
 ALTER TABLE sojourn_store.events ALTER body SET STORAGE EXTERNAL;
 CREATE INDEX events_signed_in_as ON sojourn_store.events (sender_id) WHERE previous_id IS NOT NULL;
-CREATE INDEX events_signed_in_from ON sojourn_store.events (previous_id) WHERE previous_id IS NOT NULL;
+CREATE INDEX events_signed_in_from ON sojourn_store.events (previous_id, time) WHERE previous_id IS NOT NULL;
 
 CREATE TABLE sojourn_store.customers (
     customer_id text COLLATE "C" PRIMARY KEY,
@@ -286,7 +286,7 @@ VIEWS = {
         "Records that could not be used. They may hold personal data, so readers are not granted them.",
         "sojourn_store.rejections r",
         {
-            "rejected_at": ("r.rejected_at", "When it was first rejected."),
+            "rejected_at": ("r.rejected_at", "When it was rejected."),
             "reason": ("r.reason", "Short and stable, for counting."),
             "detail": ("r.detail", "What exactly was wrong."),
             "customer_id": ("r.customer_id", "The id that it was sent under, where that could be read."),
@@ -298,16 +298,26 @@ VIEWS = {
     ),
 }
 
-CUSTOMER_FUNCTION = """
+FUNCTIONS = """
+CREATE FUNCTION sojourn_store.owner(id text, at bigint) RETURNS text
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET enable_seqscan = off AS $$
+BEGIN
+    RETURN coalesce(
+        (SELECT sender_id FROM sojourn_store.events WHERE sender_id = id AND previous_id IS NOT NULL LIMIT 1),
+        (SELECT sender_id FROM sojourn_store.events WHERE previous_id = id AND time > at
+         ORDER BY time, event_id, sender_id LIMIT 1),
+        (SELECT sender_id FROM sojourn_store.events WHERE previous_id = id
+         ORDER BY time DESC, event_id DESC, sender_id DESC LIMIT 1),
+        id
+    );
+END $$;
+COMMENT ON FUNCTION sojourn_store.owner IS
+    'An event belongs to its sender if signed in, else to the next sign-in, the last one, or the sender.';
+
 CREATE FUNCTION sojourn.customer(id text) RETURNS text
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN coalesce((
-        SELECT sender_id FROM sojourn_store.events
-        WHERE previous_id = id
-          AND NOT EXISTS (SELECT FROM sojourn_store.events WHERE sender_id = id AND previous_id IS NOT NULL)
-        ORDER BY time DESC, event_id DESC, sender_id DESC LIMIT 1
-    ), id);
+    RETURN sojourn_store.owner(id, 9223372036854775807);
 END $$;
 COMMENT ON FUNCTION sojourn.customer IS
     'The id that a customer is listed under: the last sign-in of an anonymous id, otherwise the id itself.';
@@ -322,7 +332,7 @@ def comment(target: str, words: str) -> None:
 def upgrade() -> None:
     op.execute("CREATE SCHEMA IF NOT EXISTS sojourn")
     op.execute(TABLES)
-    op.execute(CUSTOMER_FUNCTION)
+    op.execute(FUNCTIONS)
     for view, (about, source, columns) in VIEWS.items():
         selected = ", ".join(f'{expression} AS "{name}"' for name, (expression, _) in columns.items())
         op.execute(f"CREATE VIEW sojourn.{view} AS SELECT {selected} FROM {source}")

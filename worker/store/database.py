@@ -103,7 +103,7 @@ def _parse(url: str) -> dict[str, Any]:
         or not re.fullmatch(r"[\d,]*", str(parts.get("port", "")))
     ):
         raise SojournError(
-            "SOJOURN_DATABASE_URL is not a libpq URL. Write it as postgresql://user:password@host:5432/database, "
+            "SOJOURN_DATABASE_URL is not a libpq URL. Write it as postgresql://user:password@host/database, "
             "with special characters in the password percent-encoded (@ as %40, / as %2F)."
         )
     return parts

@@ -5,6 +5,7 @@ retention period) holds it alone, so no batch that began under the old rules com
 """
 
 import difflib
+from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 from sqlalchemy import Connection, select, text, update
@@ -25,7 +26,7 @@ _LIMIT_SILENCE = f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_SECO
 
 class Rules(NamedTuple):
     domain_fingerprint: str | None
-    model_version: int | None
+    model: tuple[int, datetime] | None  # the active one; after a restore, its version alone could mislead
     pruned_before: int | None
     salt: bytes
     has_tombstones: bool
@@ -42,13 +43,26 @@ def enter(connection: Connection) -> Rules:
             {_LIMIT_SILENCE}; SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;
             SET LOCAL enable_mergejoin = off; SET LOCAL jit = off;
             SELECT pg_advisory_xact_lock_shared({_GATE});
-            SELECT domain_fingerprint, (SELECT model_version FROM sojourn_store.models WHERE active),
-                   pruned_before, salt, EXISTS (SELECT FROM sojourn_store.tombstones)
-            FROM sojourn_store.settings WHERE only_row
+            SELECT domain_fingerprint, model_version, created_at, pruned_before, salt,
+                   EXISTS (SELECT FROM sojourn_store.tombstones)
+            FROM sojourn_store.settings LEFT JOIN sojourn_store.models ON active WHERE only_row
         """)
         while cursor.nextset():
             pass
-        return Rules(*cursor.fetchall()[0])
+        fingerprint, version, created_at, *rest = cursor.fetchall()[0]
+    return Rules(fingerprint, None if version is None else (version, created_at), *rest)
+
+
+def serving_order(connection: Connection, domain: "Domain") -> list[int]:
+    """The active model's version, then those that were active before it, to fall back on."""
+    return list(
+        connection.scalars(
+            select(models.c.model_version)
+            .where(models.c.domain_fingerprint == domain.fingerprint)
+            .where(models.c.active | models.c.activated_at.is_not(None))
+            .order_by(models.c.active.desc(), models.c.activated_at.desc())
+        )
+    )
 
 
 def exclude_batches(connection: Connection) -> None:
@@ -97,7 +111,8 @@ def _row(domain: "Domain") -> dict[str, str]:
 def skip_before(connection: Connection, time: int) -> None:
     """From now on, skip arriving events that are older than this."""
     exclude_batches(connection)
-    connection.execute(
-        text("UPDATE sojourn_store.settings SET pruned_before = greatest(pruned_before, :time)"),
-        {"time": time},
-    )
+    connection.execute(update(settings).values(pruned_before=time))
+
+
+def salt(connection: Connection) -> bytes:
+    return connection.execute(select(settings.c.salt)).scalar_one()

@@ -60,7 +60,7 @@ events = Table(
     Column("previous_id", Id),  # set on sign-ins alone
     required("body", LargeBinary),  # native JSON, under zstd
     Index("events_signed_in_as", "sender_id", postgresql_where=text("previous_id IS NOT NULL")),
-    Index("events_signed_in_from", "previous_id", postgresql_where=text("previous_id IS NOT NULL")),
+    Index("events_signed_in_from", "previous_id", "time", postgresql_where=text("previous_id IS NOT NULL")),
 )
 
 # A row for every id seen. It is the lock on that id's events, and holds the cache folded from them.

@@ -1,0 +1,13 @@
+"""A record as it lies in a topic or a file."""
+
+import msgspec
+
+from worker.events.reader import Headers
+
+
+class Record(msgspec.Struct, gc=False):
+    value: bytes | None  # None for a Kafka tombstone
+    source: str  # the topic or the file
+    partition: int
+    offset: int  # in a file, the line or row
+    headers: Headers = None

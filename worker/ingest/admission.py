@@ -1,0 +1,183 @@
+"""Storing a batch's events: which of them count, and whose they are."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from hashlib import sha256
+
+from sqlalchemy import Connection
+
+from worker.domain.domain import Domain
+from worker.events.event import Event, EventKey, Kind
+from worker.events.native import decode
+from worker.ingest.batch import Arrival, Batch, fault
+from worker.store import customers, events, sign_ins, tombstones
+from worker.store.customers import Customer
+from worker.store.rejections import Rejection
+from worker.store.settings import Rules
+
+
+class Contended(Exception):
+    """Customers turned out to be involved who are locked elsewhere. Begin again, and lock them in order."""
+
+    def __init__(self, customer_ids: set[str]) -> None:
+        self.customer_ids = customer_ids
+
+
+class Locks:
+    """The rows of the customers that this transaction holds."""
+
+    def __init__(self, connection: Connection, ids: set[str], cached_version: Callable[[str], int]) -> None:
+        self._connection = connection
+        self._cached_version = cached_version
+        customers.lock(connection, ids)
+        self.rows = self._read(ids)
+
+    def extend(self, ids: set[str]) -> None:
+        """Never waits, since waiting out of order could deadlock."""
+        if more := ids - self.rows.keys():
+            if len(customers.lock_existing(self._connection, more, wait=False)) < len(more):
+                raise Contended(more | self.rows.keys())
+            self.rows |= self._read(more)
+
+    def _read(self, ids: Collection[str]) -> dict[str, Customer]:
+        ordered = list(ids)
+        return customers.read(self._connection, ordered, list(map(self._cached_version, ordered)))
+
+
+@dataclass
+class Changes:
+    added: dict[str, list[Arrival]]  # each customer's new pages, clicks and purchases
+    rewritten: set[str]  # customers whose earlier events changed
+
+
+def drop_removed(connection: Connection, batch: Batch, rules: Rules) -> None:
+    """Skip what `prune` and `erase` removed. This comes before any id is written, even as a lock."""
+    if rules.pruned_before is not None:
+        recent = [arrival for arrival in batch.arrivals if arrival.event.time >= rules.pruned_before]
+        batch.skipped += {"past retention": len(batch.arrivals) - len(recent)}
+        batch.arrivals = recent
+    if not rules.has_tombstones:
+        return
+    named = {*ids_named(batch), *(cause.customer_id for _, cause in batch.rejections)}
+    digests = {name: tombstones.of_id(rules.salt, name) for name in named if name is not None}
+    contents = [tombstones.of_record(rules.salt, record.value or b"") for record, _ in batch.rejections]
+    stones = tombstones.find(connection, [*digests.values(), *contents])
+    if not stones:
+        return
+    spans = {name: stones[digest] for name, digest in digests.items() if digest in stones}
+
+    def gone(name: str | None) -> bool:
+        return name in spans and tombstones.ALWAYS in spans[name]
+
+    def erased(event: Event) -> bool:
+        covered = any(since <= event.time < until for since, until in spans.get(event.customer_id, ()))
+        return covered or gone(event.previous_id)
+
+    before = len(batch.arrivals) + len(batch.rejections)
+    batch.arrivals = [arrival for arrival in batch.arrivals if not erased(arrival.event)]
+    batch.rejections = [
+        rejection
+        for rejection, content in zip(batch.rejections, contents, strict=True)
+        if content not in stones and not gone(rejection.cause.customer_id)
+    ]
+    batch.skipped += {"erased": before - len(batch.arrivals) - len(batch.rejections)}
+
+
+def ids_named(batch: Batch) -> set[str]:
+    senders = {arrival.event.customer_id for arrival in batch.arrivals}
+    return senders.union(filter(None, [arrival.event.previous_id for arrival in batch.arrivals]))
+
+
+def admit(connection: Connection, batch: Batch, locks: Locks, domain: Domain) -> Changes:
+    """Store the events that count. `batch.arrivals` is left with those whose ids are new."""
+    winners, displaced = _deduplicate(connection, batch, domain)
+    stored = [*batch.arrivals, *winners]
+    if not stored:
+        return Changes({}, set())
+    links = [
+        (previous, event)
+        for event in (*(arrival.event for arrival in stored), *displaced)
+        if event.previous_id is not None and (previous := events.signs_in_from(event))
+    ]
+    locks.extend({previous for previous, _ in links})
+    newly_linked = {previous for previous, _ in links if not locks.rows[previous].linked}
+
+    # A sign-in can change the owner only of the stretches of time just before and after it, and of the
+    # events of the id that signs in. So asking at those moments finds everyone concerned.
+    probes = [(event.customer_id, event.time) for event in displaced]
+    for previous, event in links:
+        probes += (previous, event.time - 1), (previous, event.time), (event.customer_id, event.time)
+    before = sign_ins.owners(connection, probes)
+    if displaced:
+        events.delete(connection, [event.key for event in displaced])
+    events.insert(connection, [arrival.event for arrival in stored], [arrival.body for arrival in stored])
+    if newly_linked:
+        customers.link(connection, newly_linked)
+    linked = newly_linked.union(name for name, row in locks.rows.items() if row.linked)
+    moments = [
+        (each.event.customer_id, each.event.time) for each in stored if each.event.customer_id in linked
+    ]
+    after = sign_ins.owners(connection, probes + moments)
+
+    def owner(event: Event) -> str:
+        return after.get((event.customer_id, event.time), event.customer_id)
+
+    moved = {(moment[0], old, after[moment]) for moment, old in before.items() if old != after[moment]}
+    rewritten = {name for _, old, new in moved for name in (old, new)}
+    rewritten |= sign_ins.signed_in_from(connection, {name for name, *owners in moved if name in owners})
+    rewritten.update(before[event.customer_id, event.time] for event in displaced)
+    rewritten.update(owner(arrival.event) for arrival in winners)
+    added: dict[str, list[Arrival]] = {}
+    for arrival in batch.arrivals:
+        if arrival.event.kind is not Kind.IDENTIFY:
+            added.setdefault(owner(arrival.event), []).append(arrival)
+    locks.extend(rewritten | added.keys())
+    return Changes(added, rewritten)
+
+
+def _deduplicate(connection: Connection, batch: Batch, domain: Domain) -> tuple[list[Arrival], list[Event]]:
+    """Leave one arrival for each new id. Gives the arrivals that beat a stored event, and those events.
+
+    Among repeats the earliest wins, then the lowest hash. One that the domain cannot read never does.
+    """
+    first: dict[EventKey, Arrival] = {}
+    repeats: dict[EventKey, list[Arrival]] = {}
+    for arrival in batch.arrivals:
+        key = arrival.event.key
+        if first.setdefault(key, arrival) is not arrival:
+            repeats.setdefault(key, []).append(arrival)
+    known = events.find(connection, first)
+    winners, displaced = [], []
+    for key in [*known, *(key for key in repeats if key not in known)]:
+        rivals = [first.pop(key), *repeats.get(key, ())]
+        body = events.expand(known[key]) if key in known else None
+        if all(rival.body == body for rival in rivals):
+            batch.duplicate += len(rivals)
+            continue
+        rivals = readable(rivals, batch, domain)
+        if not rivals:
+            continue
+        best = min(rivals, key=lambda rival: _precedence(rival.event, rival.body))
+        batch.duplicate += len(rivals) - (body is None)
+        if body is None:
+            first[key] = best
+        elif _precedence(best.event, best.body) < _precedence(incumbent := decode(body), body):
+            winners.append(best)
+            displaced.append(incumbent)
+    batch.arrivals = list(first.values())
+    return winners, displaced
+
+
+def _precedence(event: Event, body: bytes) -> tuple[int, bytes]:
+    return event.time, sha256(body).digest()
+
+
+def readable(arrivals: list[Arrival], batch: Batch, domain: Domain) -> list[Arrival]:
+    """Reject the arrivals that the domain cannot read, and give the rest."""
+    sound = []
+    for arrival in arrivals:
+        if cause := fault(arrival.event, domain):
+            batch.rejections.append(Rejection(arrival.record, cause))
+        else:
+            sound.append(arrival)
+    return sound

@@ -1,0 +1,95 @@
+"""Records once read, and what became of them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import msgspec
+
+from worker.domain.domain import Domain
+from worker.errors import SojournError
+from worker.events.event import Event, Kind
+from worker.events.failures import Rejected, explain
+from worker.events.native import decode
+from worker.events.reader import Reader
+from worker.events.record import Record
+from worker.store.rejections import Rejection
+
+STORED = "(stored events)"
+"""The source of a rejection that had been accepted once. Its bytes are native, whatever the mapping."""
+
+
+@dataclass
+class Counts:
+    """Every event counts once, and so does every record that yields none."""
+
+    applied: int = 0
+    duplicate: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)  # by reason
+    rejected: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def total(self) -> int:
+        return self.applied + self.duplicate + self.skipped.total() + self.rejected.total()
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.applied + other.applied,
+            self.duplicate + other.duplicate,
+            self.skipped + other.skipped,
+            self.rejected + other.rejected,
+        )
+
+
+class Arrival(msgspec.Struct, gc=False):
+    event: Event
+    body: bytes  # native JSON
+    record: Record
+
+
+@dataclass
+class Batch:
+    """The arrivals still in play, and an account of the rest."""
+
+    arrivals: list[Arrival] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    duplicate: int = 0
+
+    def copy(self) -> "Batch":
+        return Batch(self.arrivals.copy(), self.rejections.copy(), self.skipped.copy(), self.duplicate)
+
+    def counts(self) -> Counts:
+        """Once the arrivals are stored."""
+        rejected = Counter(cause.reason for _, cause in self.rejections)
+        return Counts(len(self.arrivals), self.duplicate, self.skipped, rejected)
+
+
+def read(records: Iterable[Record], reader: Reader) -> Batch:
+    """Raises `Unavailable` if reading needs something that is down."""
+    batch = Batch()
+    for record in records:
+        raw = record.value
+        if raw is None:
+            batch.skipped["tombstone"] += 1
+            continue
+        try:
+            events = [(decode(raw), raw)] if record.source == STORED else reader.read(raw, record.headers)
+        except Rejected as cause:
+            batch.rejections.append(Rejection(record, cause.with_traceback(None)))
+            continue
+        if not events:
+            batch.skipped["other type"] += 1
+        for event, body in events:
+            batch.arrivals.append(Arrival(event, body, record))
+    return batch
+
+
+def fault(event: Event, domain: Domain) -> Rejected | None:
+    """Why the domain cannot read an event, if it cannot. Folding finds this out by itself."""
+    if event.kind is Kind.PAGE:
+        try:
+            domain.read(event)
+        except SojournError as error:
+            return Rejected("derive failed", explain(error), event.customer_id)
+    return None

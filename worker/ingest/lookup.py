@@ -1,0 +1,37 @@
+"""One customer's state, for a reader who stores nothing."""
+
+from collections.abc import Callable
+from functools import partial
+
+from sqlalchemy import Connection
+
+from worker.events.event import Event, EventKey
+from worker.ingest.refold import refold
+from worker.scoring.scorer import Scorer
+from worker.scoring.state import FORMAT, State
+from worker.store import customers, events, sign_ins
+from worker.store.customers import Customer
+
+
+def is_current(row: Customer, model_version: int | None) -> bool:
+    """Whether the stored state reflects all of the customer's events, under this model and this code."""
+    return not row.stale and (
+        not row.events or (row.model_version, row.state_format) == (model_version, FORMAT)
+    )
+
+
+def current(
+    connection: Connection, scorer: Scorer, model_version: int | None, any_id: str
+) -> tuple[State, Callable[[EventKey], Event]]:
+    """The state of whoever an id belongs to, and the `fetch` that goes with it. A stranger's is fresh."""
+    fetch = partial(events.fetch, connection)
+    customer_id = any_id
+    row = customers.read(connection, [any_id], [0]).get(any_id)
+    if row and row.linked:
+        customer_id = sign_ins.customer(connection, any_id)
+        row = customers.read(connection, [customer_id], [0]).get(customer_id)
+    if row is None or is_current(row, model_version):
+        return scorer.unpack(row.state) if row and row.state else scorer.start(), fetch
+    outline = events.outlines(connection, [customer_id]).get(customer_id)
+    compressed = events.bodies(connection, outline.heads if outline else [])
+    return refold(connection, scorer, compressed, lambda event, error: None)[0], fetch

@@ -1,0 +1,194 @@
+"""The one transaction: events, states, scores and rejections commit together, with what the caller adds."""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
+
+from sqlalchemy import Connection, Engine
+
+from worker.domain.domain import Domain
+from worker.errors import SojournError
+from worker.events.reader import Reader
+from worker.events.record import Record
+from worker.ingest.admission import Contended, Locks, admit, drop_removed, ids_named
+from worker.ingest.batch import Batch, Counts, read
+from worker.ingest.cache import StateCache
+from worker.ingest.update import Update
+from worker.scores import JourneyScore
+from worker.scoring.scorer import Scorer
+from worker.store import customers, models, rejections, settings
+from worker.store.database import Conflict, Outage
+from worker.store.settings import Rules
+
+REFOLD_BUDGET = 20_000
+"""The most stored events that one batch folds again. Customers beyond it wait for `settle`."""
+CACHE_BYTES = 48 * 2**20
+_SETTLED_AT_ONCE = 200, 5_000  # customers, events
+_REST = 4.0  # after a patient `settle`, in multiples of the time that it took
+_LOOK_EVERY = 2.0  # seconds
+_CONFLICTS = 5
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+
+class Pipeline:
+    """Follows the active model by itself. Several may work on one database, even on one customer.
+
+    Every method can raise `Outage`, and may then be called again with the same arguments.
+    """
+
+    def __init__(
+        self, engine: Engine, domain: Domain, reader: Reader, cache_bytes: int = CACHE_BYTES
+    ) -> None:
+        self.engine = engine
+        self.domain = domain
+        self.model_version: int | None = None
+        self._reader = reader
+        self._cache = StateCache(cache_bytes)
+        self._scorer: Scorer
+        self._followed: Rules | None = None  # when the scorer was made
+        self._settled_to = ""
+        self._settle_at = 0.0
+
+    def warm_up(self) -> None:
+        """Check the database, load the model and compile, so that the first batch is as quick as the rest."""
+        self._transact(lambda connection, rules: None)
+
+    def apply(
+        self,
+        records: Sequence[Record],
+        guard: Callable[[Connection], None] | None = None,
+        observe: Callable[[Connection, list[JourneyScore]], None] | None = None,
+        budget: int = REFOLD_BUDGET,
+    ) -> Counts:
+        """Store and score the records, all or none.
+
+        `guard` runs first in the transaction and `observe` last. Either may run again after a rollback.
+        """
+        received = read(records, self._reader)
+        contended: set[str] = set()
+
+        def work(connection: Connection, rules: Rules) -> Counts:
+            if guard:
+                guard(connection)
+            batch, scores = received.copy(), []
+            drop_removed(connection, batch, rules)
+            if batch.arrivals:
+                if rules.domain_fingerprint is None:
+                    settings.record_domain(connection, self.domain)
+                locks = Locks(connection, ids_named(batch) | contended, self._cache.version)
+                changes = admit(connection, batch, locks, self.domain)
+                update = self._update(connection, batch)
+                update.apply(changes, locks.rows, budget)
+                scores = update.write()
+            if batch.rejections:
+                rejections.insert(connection, batch.rejections)
+            if observe:
+                observe(connection, scores)
+            return batch.counts()
+
+        while True:
+            try:
+                return self._transact(work)
+            except Contended as more:
+                contended |= more.customer_ids
+
+    def rescore(
+        self, customer_ids: Collection[str], prepare: Callable[[Connection], None] | None = None
+    ) -> Counts:
+        """Fold these customers afresh under the active model. `prepare` runs once they are locked."""
+
+        def work(connection: Connection, rules: Rules) -> Counts:
+            locked = customers.lock_existing(connection, customer_ids)
+            if prepare:
+                prepare(connection)
+            return self._refold(connection, locked.keys())
+
+        return self._transact(work)
+
+    def settle(self, patient: bool = False, progress: Callable[[int], None] | None = None) -> Counts:
+        """Refold the customers who were left stale, by this process or any other.
+
+        If `patient`, do a few or none, so that calls between batches take a fifth of the time at most.
+        """
+        counts, done = Counts(), 0
+        if patient and time.monotonic() < self._settle_at:
+            return counts
+        if not patient:
+            self._settled_to = ""
+        while True:
+            started = time.monotonic()
+            chosen, more = self._transact(self._settle_some)
+            self._settled_to = chosen[-1] if chosen else ""
+            counts += more
+            done += len(chosen)
+            if progress:
+                progress(done)
+            if patient or not chosen:
+                now = time.monotonic()
+                self._settle_at = now + (_REST * (now - started) if chosen else _LOOK_EVERY)
+                return counts
+
+    def _settle_some(self, connection: Connection, rules: Rules) -> tuple[list[str], Counts]:
+        most, room = _SETTLED_AT_ONCE
+        chosen: list[str] = []
+        for customer_id, size in customers.stale(connection, self._settled_to, most):
+            room -= size
+            if chosen and room < 0:
+                break
+            chosen.append(customer_id)
+        if not chosen:
+            return [], Counts()
+        locked = customers.lock_existing(connection, chosen)
+        return chosen, self._refold(connection, [name for name, stale in locked.items() if stale])
+
+    def _refold(self, connection: Connection, customer_ids: Collection[str]) -> Counts:
+        batch = Batch()
+        update = self._update(connection, batch)
+        update.refold(customer_ids)
+        update.write()
+        if batch.rejections:
+            rejections.insert(connection, batch.rejections)
+        return batch.counts()
+
+    def _update(self, connection: Connection, batch: Batch) -> Update:
+        return Update(connection, batch, self.domain, self._scorer, self.model_version, self._cache)
+
+    def _transact(self, work: Callable[[Connection, Rules], Result]) -> Result:
+        if self._followed is None:
+            with self.engine.connect() as connection:
+                settings.check(connection, self.domain)
+        conflicts = 0
+        while True:
+            try:
+                with self.engine.begin() as connection:
+                    rules = settings.enter(connection)
+                    if rules.domain_fingerprint not in (None, self.domain.fingerprint):
+                        settings.check(connection, self.domain)
+                    if self._followed and rules.model == self._followed.model:
+                        return work(connection, rules)
+                self._follow(rules)
+            except Conflict:
+                conflicts += 1
+                if conflicts == _CONFLICTS:
+                    raise
+
+    def _follow(self, rules: Rules) -> None:
+        """Take up the active model or, if it is corrupt, the one before. No transaction spans compiling."""
+        version = model = None
+        with self.engine.connect() as connection:
+            for candidate in settings.serving_order(connection, self.domain) if rules.model else ():
+                try:
+                    version, model = candidate, models.load(connection, candidate)
+                    break
+                except Outage:
+                    raise
+                except SojournError as error:
+                    log.error("Model %d cannot be used, so an earlier one stands in: %s", candidate, error)
+        scorer = Scorer(self.domain, model)
+        scorer.warm_up()
+        self._scorer, self.model_version, self._followed = scorer, version, rules
+        if version is not None:
+            log.info("Scoring with model %d", version, extra={"model_version": version})

@@ -1,0 +1,79 @@
+"""Folding a customer from their first event, in bounded memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+from sqlalchemy import Connection
+
+from worker.events.event import Event, EventKey
+from worker.events.native import decode
+from worker.scores import CustomerScore, JourneyScore
+from worker.scoring.scorer import Scorer
+from worker.scoring.state import State
+from worker.store import events
+from worker.store.database import Outage
+
+_BYTES_AT_ONCE = 2 * 2**20  # of JSON; decoded, it takes about five times as much
+
+Failure = Callable[[Event, Exception], None]
+
+
+def refold(
+    connection: Connection, scorer: Scorer, compressed: Iterable[bytes | None], failed: Failure
+) -> tuple[State, CustomerScore]:
+    """An event that the scorer raises on is reported to `failed`, and left out."""
+    state = scorer.start()
+    total = CustomerScore([], None, None, 0, 0)
+    journeys: dict[str, JourneyScore] = {}
+    for number, run in enumerate(_runs(compressed)):
+        fetch = partial(_fetch, connection, {event.key: event for event in run})
+        saved = scorer.pack(state) if number else None
+        try:
+            scores = [scorer.fold(state, run, fetch)]
+        except (Outage, MemoryError):
+            raise
+        except Exception:
+            state, scores = _one_by_one(scorer, saved or scorer.pack(scorer.start()), run, fetch, failed)
+        for score in scores:
+            total.orphans, total.unscored = score.orphans, score.unscored
+            if score.mean is not None:
+                total.mean, total.sd = score.mean, score.sd
+            for journey in score.journeys:
+                if earlier := journeys.get(journey.journey_id):
+                    journey.posterior = journey.posterior or earlier.posterior
+                    journey.forecast = journey.forecast or earlier.forecast
+                journeys[journey.journey_id] = journey
+    total.journeys = list(journeys.values())
+    return state, total
+
+
+def _runs(compressed: Iterable[bytes | None]) -> Iterator[list[Event]]:
+    run, size = [], 0
+    for body in map(events.expand, filter(None, compressed)):
+        run.append(decode(body))
+        size += len(body)
+        if size >= _BYTES_AT_ONCE:
+            yield run
+            run, size = [], 0
+    if run:
+        yield run
+
+
+def _fetch(connection: Connection, at_hand: dict[EventKey, Event], key: EventKey) -> Event:
+    return at_hand.get(key) or events.fetch(connection, key)
+
+
+def _one_by_one(
+    scorer: Scorer, saved: bytes, run: list[Event], fetch: Callable[[EventKey], Event], failed: Failure
+) -> tuple[State, list[CustomerScore]]:
+    scores = []
+    for event in run:
+        state = scorer.unpack(saved)
+        try:
+            scores.append(scorer.fold(state, [event], fetch))
+            saved = scorer.pack(state)
+        except (Outage, MemoryError):
+            raise
+        except Exception as error:
+            failed(event, error)
+    return scorer.unpack(saved), scores

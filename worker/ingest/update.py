@@ -1,0 +1,185 @@
+"""Bringing locked customers' states and scores up to their stored events."""
+
+import logging
+import secrets
+from collections.abc import Collection
+from functools import partial
+from itertools import islice
+
+from sqlalchemy import Connection
+
+from worker.domain.domain import Domain
+from worker.events.event import Event, EventKey
+from worker.events.failures import Rejected, explain
+from worker.events.record import Record
+from worker.ingest.admission import Changes, readable
+from worker.ingest.batch import STORED, Arrival, Batch, fault
+from worker.ingest.cache import StateCache
+from worker.ingest.lookup import is_current
+from worker.ingest.refold import refold
+from worker.journeys.history import MAX_EVENTS
+from worker.scores import CustomerScore, JourneyScore
+from worker.scoring.scorer import Scorer
+from worker.scoring.state import FORMAT, State
+from worker.store import customers, events, journeys
+from worker.store.customers import Customer, Folded, Unfolded
+from worker.store.database import Outage
+from worker.store.rejections import Rejection
+
+HEAVY = 1_000
+"""A customer with more events than this is never refolded inside a batch, where others would wait."""
+
+log = logging.getLogger(__name__)
+
+
+class Update:
+    """One transaction's folding. Nothing reaches the customers' and journeys' rows before `write`."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        batch: Batch,
+        domain: Domain,
+        scorer: Scorer,
+        model_version: int | None,
+        cache: StateCache,
+    ) -> None:
+        self._connection = connection
+        self._batch = batch
+        self._domain = domain
+        self._scorer = scorer
+        self._model_version = model_version
+        self._cache = cache
+        self._fetch = partial(events.fetch, connection)
+        self._version = secrets.randbits(62) + 1
+        self._folded: list[Folded] = []
+        self._unfolded: list[Unfolded] = []
+        self._refolded: list[str] = []
+        self._emptied: list[str] = []
+
+    def apply(self, changes: Changes, rows: dict[str, Customer], budget: int) -> None:
+        """Fold new events that come in order. Refold the other customers, the lightest first, until
+        `budget` events are spent, and leave the rest stale."""
+        behind: dict[str, list[Arrival]] = {customer_id: [] for customer_id in changes.rewritten}
+        for customer_id, arrivals in changes.added.items():
+            if customer_id in behind or not self._advance(customer_id, rows[customer_id], arrivals):
+                behind[customer_id] = self._vet(arrivals)
+        chosen = []
+        for customer_id in sorted(behind, key=lambda name: rows[name].events):
+            size = rows[customer_id].events
+            budget -= size + 1
+            if size <= HEAVY and budget >= 0:
+                chosen.append(customer_id)
+            else:
+                self._count(customer_id, behind[customer_id], stale=True)
+        found = events.outlines(self._connection, chosen) if chosen else {}
+        # A sign-in can bring a heavy history to a light customer.
+        for customer_id, outline in list(found.items()):
+            if outline.events - len(behind[customer_id]) > HEAVY:
+                gained = outline.events - rows[customer_id].events
+                self._unfolded.append(Unfolded(customer_id, gained, outline.last_time, True))
+                chosen.remove(customer_id)
+                del found[customer_id]
+        self._refold(chosen, found)
+
+    def refold(self, customer_ids: Collection[str]) -> None:
+        self._refold(customer_ids, events.outlines(self._connection, customer_ids))
+
+    def write(self) -> list[JourneyScore]:
+        connection, folded = self._connection, self._folded
+        scores = [journey for each in folded for journey in each.score.journeys]
+        if self._refolded:
+            journeys.delete(connection, self._refolded)
+        if self._emptied:
+            customers.clear(connection, self._emptied)
+        if self._unfolded:
+            customers.count(connection, self._unfolded)
+        if folded:
+            customers.write(connection, folded, self._version, self._model_version, FORMAT)
+        if scores:
+            whose = [each.customer_id for each in folded for _ in each.score.journeys]
+            journeys.write(connection, whose, scores, self._model_version)
+        return scores
+
+    def _advance(self, customer_id: str, row: Customer, arrivals: list[Arrival]) -> bool:
+        """The incremental path. False if it will not do."""
+        if not is_current(row, self._model_version):
+            return False
+        new = [arrival.event for arrival in arrivals]
+        if len(new) > 1:
+            new.sort(key=lambda event: event.order)
+        scorer, room = self._scorer, MAX_EVENTS - row.events
+        try:
+            state = self._cache.take(customer_id, row.version)
+            if state is None:
+                if row.events and row.state is None:  # the cache held it, until this batch pushed it out
+                    row = customers.read(self._connection, [customer_id], [0])[customer_id]
+                state = scorer.unpack(row.state) if row.state else scorer.start()
+            if (state.last is not None and new[0].order <= state.last) or 0 < room < len(new):
+                return False
+            if room > 0:
+                score = scorer.fold(state, new, self._fetch)
+                self._keep(customer_id, row.events + len(new), new[-1].time, state, score, False)
+                return True
+        except (Outage, MemoryError):
+            raise
+        except Exception:  # the refold will find the event at fault
+            return False
+        self._count(customer_id, self._vet(arrivals), stale=False)
+        return True
+
+    def _refold(self, customer_ids: Collection[str], found: dict[str, events.Outline]) -> None:
+        self._refolded += customer_ids
+        self._emptied += [customer_id for customer_id in customer_ids if customer_id not in found]
+        stream = events.bodies(self._connection, [head for each in found.values() for head in each.heads])
+        thinned = []
+        for customer_id, outline in found.items():
+            removed: list[EventKey] = []
+            compressed = islice(stream, len(outline.heads))
+            state, score = refold(self._connection, self._scorer, compressed, partial(self._fail, removed))
+            if removed:
+                self._remove(removed)
+                thinned.append(customer_id)
+            else:
+                score.unscored += outline.events - len(outline.heads)
+                self._keep(customer_id, outline.events, outline.last_time, state, score, True)
+        if thinned:
+            self.refold(thinned)
+
+    def _keep(
+        self, customer_id: str, count: int, last_time: int, state: State, score: CustomerScore, afresh: bool
+    ) -> None:
+        packed = self._scorer.pack(state)
+        self._folded.append(Folded(customer_id, count, last_time, score, packed, afresh))
+        self._cache.put(customer_id, self._version, state, len(packed))
+
+    def _count(self, customer_id: str, arrivals: list[Arrival], stale: bool) -> None:
+        last_time = max((arrival.event.time for arrival in arrivals), default=None)
+        self._unfolded.append(Unfolded(customer_id, len(arrivals), last_time, stale))
+
+    def _vet(self, arrivals: list[Arrival]) -> list[Arrival]:
+        """Events that may not be folded now are read now, while their position is known."""
+        sound = readable(arrivals, self._batch, self._domain)
+        if len(sound) < len(arrivals):
+            self._remove({each.event.key for each in arrivals} - {each.event.key for each in sound})
+        return sound
+
+    def _fail(self, removed: list[EventKey], event: Event, error: Exception) -> None:
+        """A stored event is given up only if it is at fault itself: a bug must not empty the record."""
+        cause = fault(event, self._domain)
+        record = next((each.record for each in self._batch.arrivals if each.event.key == event.key), None)
+        if cause is None:
+            log.error("An event could not be scored. This is a fault in Sojourn.", exc_info=error)
+            if record is None:
+                return
+            cause = Rejected("scoring failed", explain(error), event.customer_id)
+        if record is None:
+            record = Record(
+                events.expand(events.find(self._connection, [event.key])[event.key]), STORED, 0, 0
+            )
+        self._batch.rejections.append(Rejection(record, cause))
+        removed.append(event.key)
+
+    def _remove(self, keys: Collection[EventKey]) -> None:
+        events.delete(self._connection, keys)
+        self._batch.arrivals = [each for each in self._batch.arrivals if each.event.key not in keys]

@@ -1,0 +1,1 @@
+"""Removing data on purpose, so that a replay of the topic does not bring it back."""

@@ -1,0 +1,148 @@
+"""A customer's row: the lock on their events, and the state folded from them."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import Connection
+
+from worker.scores import CustomerScore
+from worker.store import wire
+
+
+class Customer(NamedTuple):
+    version: int
+    linked: bool
+    stale: bool
+    events: int
+    model_version: int | None
+    state_format: int | None
+    state: bytes | None  # also None where the reader holds this version already
+
+
+class Folded(msgspec.Struct, gc=False):
+    """A customer's new row."""
+
+    customer_id: str
+    events: int
+    last_time: int
+    score: CustomerScore
+    state: bytes
+    afresh: bool  # otherwise, preferences that the score leaves out stand
+
+
+class Unfolded(NamedTuple):
+    """Events that were stored but not folded."""
+
+    customer_id: str
+    events: int
+    last_time: int | None
+    stale: bool  # False for those past the limit, which never will be
+
+
+def lock(connection: Connection, ids: Collection[str]) -> None:
+    """Lock these ids' rows, making any that are missing. Everyone locks in one order, so none deadlock."""
+    statement = """INSERT INTO sojourn_store.customers (customer_id) SELECT unnest(%b::text[])
+                   ON CONFLICT (customer_id) DO UPDATE SET version = 0 WHERE false"""
+    wire.rows(connection, statement, wire.texts(sorted(ids)))
+
+
+def lock_existing(connection: Connection, ids: Collection[str], wait: bool = True) -> dict[str, bool]:
+    """Lock those rows that exist and, without `wait`, are free. Says for each whether it is stale."""
+    statement = f"""SELECT customer_id, stale FROM sojourn_store.customers WHERE customer_id = ANY(%b::text[])
+                    ORDER BY customer_id FOR NO KEY UPDATE {"" if wait else "SKIP LOCKED"}"""
+    return dict(wire.rows(connection, statement, wire.texts(ids)))
+
+
+def read(connection: Connection, ids: Sequence[str], held: Sequence[int]) -> dict[str, Customer]:
+    """`held` is the version of each customer's state that the reader has in memory."""
+    statement = """
+        SELECT customer_id, version, linked, stale, events, model_version, state_format,
+               CASE WHEN version <> held AND NOT stale THEN state END
+        FROM unnest(%b::text[], %b::bigint[]) AS wanted (customer_id, held)
+        JOIN sojourn_store.customers USING (customer_id)"""
+    found = wire.rows(connection, statement, wire.texts(ids), wire.bigints(held))
+    return {row[0]: Customer._make(row[1:]) for row in found}
+
+
+def write(
+    connection: Connection,
+    folded: Sequence[Folded],
+    version: int,
+    model_version: int | None,
+    state_format: int,
+) -> None:
+    statement = """
+        UPDATE sojourn_store.customers c SET
+            version = %s, model_version = %s, state_format = %s, stale = false, events = new.events,
+            orphans = new.orphans, unscored = new.unscored, last_event_at = new.last_event_at,
+            state = new.state,
+            mean = CASE WHEN c1 > c0 THEN flat[c0 + 1 : c1] WHEN NOT afresh THEN c.mean END,
+            sd = CASE WHEN c2 > c1 THEN flat[c1 + 1 : c2] WHEN NOT afresh THEN c.sd END
+        FROM (SELECT %b::real[] AS flat) reals, (
+            SELECT unnest(%b::integer[]) AS c0, unnest(%b::integer[]) AS c1, unnest(%b::integer[]) AS c2,
+                   unnest(%b::text[]) AS customer_id, unnest(%b::integer[]) AS events,
+                   unnest(%b::integer[]) AS orphans, unnest(%b::integer[]) AS unscored,
+                   unnest(%b::timestamptz[]) AS last_event_at, unnest(%b::bytea[]) AS state,
+                   unnest(%b::boolean[]) AS afresh
+        ) new WHERE c.customer_id = new.customer_id"""
+    wire.rows(
+        connection,
+        statement,
+        version,
+        model_version,
+        state_format,
+        *wire.reals([vector for each in folded for vector in (each.score.mean, each.score.sd)], 2),
+        wire.texts([each.customer_id for each in folded]),
+        wire.integers([each.events for each in folded]),
+        wire.integers([each.score.orphans for each in folded]),
+        wire.integers([each.score.unscored for each in folded]),
+        wire.times([each.last_time for each in folded]),
+        wire.blobs([each.state for each in folded]),
+        wire.booleans([each.afresh for each in folded]),
+    )
+
+
+def count(connection: Connection, unfolded: Sequence[Unfolded]) -> None:
+    statement = """
+        UPDATE sojourn_store.customers c SET
+            events = c.events + new.events, stale = c.stale OR new.stale,
+            unscored = c.unscored + CASE WHEN new.stale THEN 0 ELSE new.events END,
+            last_event_at = greatest(c.last_event_at, CASE WHEN new.events > 0 THEN new.last_event_at END)
+        FROM unnest(%b::text[], %b::integer[], %b::timestamptz[], %b::boolean[])
+            AS new (customer_id, events, last_event_at, stale)
+        WHERE c.customer_id = new.customer_id"""
+    wire.rows(
+        connection,
+        statement,
+        wire.texts([each.customer_id for each in unfolded]),
+        wire.integers([each.events for each in unfolded]),
+        wire.times([each.last_time or 0 for each in unfolded]),
+        wire.booleans([each.stale for each in unfolded]),
+    )
+
+
+def clear(connection: Connection, ids: Collection[str]) -> None:
+    """For ids that are left with no events of their own."""
+    statement = """
+        UPDATE sojourn_store.customers SET
+            version = 0, stale = false, events = 0, orphans = 0, unscored = 0, last_event_at = NULL,
+            model_version = NULL, state_format = NULL, mean = NULL, sd = NULL, state = NULL
+        WHERE customer_id = ANY(%b::text[])"""
+    wire.rows(connection, statement, wire.texts(ids))
+
+
+def link(connection: Connection, ids: Collection[str]) -> None:
+    statement = "UPDATE sojourn_store.customers SET linked = true WHERE customer_id = ANY(%b::text[])"
+    wire.rows(connection, statement, wire.texts(ids))
+
+
+def stale(connection: Connection, after: str, limit: int) -> list[tuple[str, int]]:
+    """The next customers, by id, who wait for a fresh fold, and how many events each has."""
+    statement = """SELECT customer_id, events FROM sojourn_store.customers WHERE stale AND customer_id > %s
+                   ORDER BY customer_id LIMIT %s"""
+    return wire.rows(connection, statement, after, limit)
+
+
+def count_stale(connection: Connection) -> int:
+    return wire.rows(connection, "SELECT count(*) FROM sojourn_store.customers WHERE stale")[0][0]

@@ -1,0 +1,181 @@
+"""The stored events. Whoever changes an id's events holds the lock on its row in `customers`."""
+
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple, overload
+
+import zstandard
+from sqlalchemy import Connection
+
+from worker.events.event import Event, EventKey, Kind
+from worker.events.native import decode
+from worker.journeys.history import MAX_EVENTS
+from worker.store import wire
+
+_BYTES_AT_ONCE = 4 * 2**20
+_CUSTOMERS_AT_ONCE = 500
+_KEYS = "unnest(%b::text[], %b::text[]) AS wanted (sender_id, event_id)"
+
+
+class _Codec(threading.local):
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_codec = _Codec()
+
+
+class Head(NamedTuple):
+    """An event without its body. Heads sort as their events do."""
+
+    time: int
+    kind: int
+    event_id: str
+    sender_id: str
+    size: int
+
+    @property
+    def key(self) -> EventKey:
+        return self.sender_id, self.event_id
+
+
+class Outline(NamedTuple):
+    """A customer's pages, clicks and purchases."""
+
+    heads: list[Head]  # the first so many, in order
+    events: int  # all of them
+    last_time: int
+
+
+def signs_in_from(event: Event) -> str | None:
+    """The anonymous id that an event links to its sender. An id that names itself links nothing."""
+    return event.previous_id if event.previous_id != event.customer_id else None
+
+
+def _columns(keys: Collection[EventKey]) -> tuple[wire.Array, wire.Array]:
+    return wire.texts([key[0] for key in keys]), wire.texts([key[1] for key in keys])
+
+
+def insert(connection: Connection, events: Sequence[Event], bodies: Sequence[bytes]) -> None:
+    wire.rows(
+        connection,
+        """INSERT INTO sojourn_store.events (time, kind, sender_id, event_id, previous_id, body)
+           SELECT unnest(%b::bigint[]), unnest(%b::integer[]), unnest(%b::text[]), unnest(%b::text[]),
+                  unnest(%b::text[]), unnest(%b::bytea[])""",
+        wire.bigints([event.time for event in events]),
+        wire.integers([event.kind for event in events]),
+        wire.texts([event.customer_id for event in events]),
+        wire.texts([event.event_id for event in events]),
+        wire.texts(map(signs_in_from, events)),
+        wire.blobs(list(map(_codec.compress, bodies))),
+    )
+
+
+def delete(connection: Connection, keys: Collection[EventKey]) -> None:
+    statement = f"""DELETE FROM sojourn_store.events e USING {_KEYS}
+                    WHERE e.sender_id = wanted.sender_id AND e.event_id = wanted.event_id"""
+    wire.rows(connection, statement, *_columns(keys))
+
+
+def find(connection: Connection, keys: Collection[EventKey]) -> dict[EventKey, bytes]:
+    """The compressed bodies of those events that are stored."""
+    statement = f"""SELECT sender_id, event_id, body FROM {_KEYS}, LATERAL (
+                        SELECT body FROM sojourn_store.events e
+                        WHERE e.sender_id = wanted.sender_id AND e.event_id = wanted.event_id LIMIT 1
+                    ) found"""
+    return {(row[0], row[1]): row[2] for row in wire.rows(connection, statement, *_columns(keys))}
+
+
+def expand(compressed: bytes) -> bytes:
+    return _codec.decompress(compressed)
+
+
+def fetch(connection: Connection, key: EventKey) -> Event:
+    return decode(expand(find(connection, [key])[key]))
+
+
+def outlines(
+    connection: Connection, customer_ids: Collection[str], limit: int | None = MAX_EVENTS
+) -> dict[str, Outline]:
+    """For each of these customers who has events, under their own id or an anonymous one."""
+    statement = f"""
+        SELECT id, total, latest, time, kind, event_id, sender_id, size
+        FROM unnest(%b::text[]) id, LATERAL (
+            SELECT count(*) OVER () AS total, max(time) OVER () AS latest, *
+            FROM (
+                SELECT time, kind, event_id, sender_id, octet_length(body) AS size
+                FROM sojourn_store.events
+                WHERE sender_id = id AND (SELECT sojourn_store.owner(id, 0)) = id
+                UNION ALL
+                SELECT own.* FROM (
+                    SELECT DISTINCT previous_id AS alias FROM sojourn_store.events
+                    WHERE sender_id = id AND previous_id IS NOT NULL
+                ) aliases, LATERAL (
+                    SELECT time, kind, event_id, sender_id, octet_length(body) FROM sojourn_store.events
+                    WHERE sender_id = alias AND sojourn_store.owner(sender_id, time) = id OFFSET 0
+                ) own
+            ) sent
+            WHERE kind <> {Kind.IDENTIFY:d} ORDER BY time, kind, event_id, sender_id LIMIT %s
+        ) heads"""
+    found: dict[str, Outline] = {}
+    for customer_id, total, latest, *head in wire.rows(
+        connection, statement, wire.texts(customer_ids), limit
+    ):
+        if customer_id not in found:
+            found[customer_id] = Outline([], total, latest)
+        found[customer_id].heads.append(Head(*head))
+    return found
+
+
+def bodies(connection: Connection, heads: Sequence[Head]) -> Iterator[bytes | None]:
+    """Each event's compressed body, read a few megabytes at a time. None if it has been deleted since."""
+    start = size = 0
+    for end, head in enumerate(heads, 1):
+        size += head.size
+        if size >= _BYTES_AT_ONCE or end == len(heads):
+            keys = [each.key for each in heads[start:end]]
+            yield from map(find(connection, keys).get, keys)
+            start, size = end, 0
+
+
+class Histories(Sequence[list[Event]]):
+    """Each customer's events in order. They stay compressed until a customer is indexed."""
+
+    def __init__(self, customer_ids: list[str], compressed: list[list[bytes]]) -> None:
+        self.customer_ids = customer_ids
+        self._compressed = compressed
+
+    def __len__(self) -> int:
+        return len(self._compressed)
+
+    @overload
+    def __getitem__(self, index: int) -> list[Event]: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Histories": ...
+    def __getitem__(self, index: int | slice) -> "list[Event] | Histories":
+        if isinstance(index, slice):
+            return Histories(self.customer_ids[index], self._compressed[index])
+        return [decode(expand(body)) for body in self._compressed[index]]
+
+
+def histories(
+    connection: Connection,
+    customer_ids: Sequence[str] | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+) -> Histories:
+    """The histories of these customers, or of all by id, or of a `sample` of so many. No lock is taken."""
+    if customer_ids is None:
+        statement = """SELECT customer_id FROM sojourn_store.customers WHERE events > 0 OR stale
+                       ORDER BY sha256(convert_to(%s || customer_id, 'UTF8')) LIMIT %s"""
+        customer_ids = sorted(row[0] for row in wire.rows(connection, statement, f"{seed} ", sample))
+    names, compressed = [], []
+    for start in range(0, len(customer_ids), _CUSTOMERS_AT_ONCE):
+        found = outlines(connection, customer_ids[start : start + _CUSTOMERS_AT_ONCE])
+        stream = bodies(connection, [head for outline in found.values() for head in outline.heads])
+        for customer_id, outline in found.items():
+            if history := [body for _ in outline.heads if (body := next(stream))]:
+                names.append(customer_id)
+                compressed.append(history)
+    return Histories(names, compressed)

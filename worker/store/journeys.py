@@ -1,0 +1,84 @@
+"""A row for each journey, with its scores. Whoever writes it holds the customer's lock."""
+
+from collections.abc import Collection, Sequence
+from math import nan
+
+import msgspec
+from sqlalchemy import Connection
+
+from model.arrays import Singles
+from worker.scores import JourneyScore
+from worker.store import wire
+
+_COUNTS = "customer_id started_at last_event_at last_event_id expires_at purchased pages clicks visits"
+# A score may come without its posterior or its forecast. The stored one then stands. Each is
+# recognised by one column.
+_PARTS = {
+    "contexts": "context_id contexts mean sd",
+    "offer_ids": "p_purchase visit page_id offer_ids p_click p_choice",
+}
+_CHANGES = [f"{column} = excluded.{column}" for column in (*_COUNTS.split(), "model_version")] + [
+    f"{column} = CASE WHEN excluded.{sign} IS NULL AND excluded.model_version = j.model_version"
+    f" THEN j.{column} ELSE excluded.{column} END"
+    for sign, columns in _PARTS.items()
+    for column in columns.split()
+]
+_UPSERT = f"""
+    INSERT INTO sojourn_store.journeys AS j (
+        journey_id, {", ".join(_COUNTS.split())}, model_version, context_id, p_purchase, page_id, offer_ids,
+        contexts, mean, sd, visit, p_click, p_choice)
+    SELECT journey_id, {", ".join(_COUNTS.split())}, %s,
+        CASE WHEN c1 > c0 THEN context_id END, nullif(p_purchase, 'NaN'), page_id, offer_ids,
+        {", ".join(f"CASE WHEN c{k + 1} > c{k} THEN flat[c{k} + 1 : c{k + 1}] END" for k in range(6))}
+    FROM (SELECT %b::real[] AS flat) reals, (SELECT
+        {", ".join(f"unnest(%b::integer[]) c{k}" for k in range(7))},
+        unnest(%b::text[]) journey_id, unnest(%b::text[]) customer_id, unnest(%b::timestamptz[]) started_at,
+        unnest(%b::timestamptz[]) last_event_at, unnest(%b::text[]) last_event_id,
+        unnest(%b::timestamptz[]) expires_at, unnest(%b::boolean[]) purchased, unnest(%b::integer[]) pages,
+        unnest(%b::integer[]) clicks, unnest(%b::integer[]) visits, unnest(%b::integer[]) context_id,
+        unnest(%b::float8[]) p_purchase, unnest(%b::text[]) page_id, unnest(%b::json[]) offer_ids) new
+    ON CONFLICT (journey_id) DO UPDATE SET {", ".join(_CHANGES)}"""
+_encode = msgspec.json.Encoder().encode
+_ABSENT = (None, None, None)
+
+
+def write(
+    connection: Connection,
+    customer_ids: Sequence[str],
+    scores: Sequence[JourneyScore],
+    model_version: int | None,
+) -> None:
+    """`customer_ids` says whose each score is. A journey may appear once."""
+    posteriors = [score.posterior for score in scores]
+    forecasts = [score.forecast for score in scores]
+    vectors: list[Singles | None] = []
+    for posterior, forecast in zip(posteriors, forecasts, strict=True):
+        vectors += (posterior.contexts, posterior.mean, posterior.sd) if posterior else _ABSENT
+        vectors += (forecast.visit, forecast.p_click, forecast.p_choice) if forecast else _ABSENT
+    wire.rows(
+        connection,
+        _UPSERT,
+        model_version,
+        *wire.reals(vectors, 6),
+        wire.texts([score.journey_id for score in scores]),
+        wire.texts(customer_ids),
+        wire.times([score.started_at for score in scores]),
+        wire.times([score.last_event_at for score in scores]),
+        wire.texts([score.last_event_id for score in scores]),
+        wire.times([score.expires_at for score in scores]),
+        wire.booleans([score.purchased for score in scores]),
+        wire.integers([score.pages for score in scores]),
+        wire.integers([score.clicks for score in scores]),
+        wire.integers([score.visits for score in scores]),
+        wire.integers([each.context_id if each else 0 for each in posteriors]),
+        wire.doubles(
+            [each.p_purchase if each and each.p_purchase is not None else nan for each in forecasts]
+        ),
+        wire.texts([each.page_id if each else None for each in forecasts]),
+        wire.documents([_encode(each.offer_ids) if each else None for each in forecasts]),
+    )
+
+
+def delete(connection: Connection, customer_ids: Collection[str]) -> None:
+    statement = "DELETE FROM sojourn_store.journeys WHERE customer_id = ANY(%b::text[])"
+    wire.rows(connection, statement, wire.texts(customer_ids))

@@ -1,0 +1,103 @@
+"""Whole columns as single parameters, in Postgres's binary format for arrays.
+
+psycopg would dump a list element by element, in Python. A statement must cast each parameter to its type.
+"""
+
+import struct
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import psycopg
+from psycopg.adapt import Dumper
+from psycopg.pq import Format
+from sqlalchemy import Connection
+
+from model.arrays import Singles
+from worker.store.database import driver
+
+_BOOL, _BYTEA, _INT8, _INT4, _TEXT, _JSON, _FLOAT4, _FLOAT8, _TIMESTAMPTZ = (
+    16, 17, 20, 23, 25, 114, 700, 701, 1184,
+)  # fmt: skip
+_YEAR_2000 = 946_684_800_000_000  # Postgres's epoch, in microseconds since Unix's
+_HEADER = struct.Struct(">5i").pack  # dimensions, whether there are nulls, element type, length, first index
+_LENGTH = struct.Struct(">i").pack
+_NULL = _LENGTH(-1)
+_NO_REALS = np.empty(0, np.float32)
+
+
+class Array:
+    __slots__ = ("data",)
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+
+class _ArrayDumper(Dumper):
+    format = Format.BINARY
+
+    def dump(self, obj: Array) -> bytes:
+        return obj.data
+
+
+psycopg.adapters.register_dumper(Array, _ArrayDumper)
+
+
+def rows(connection: Connection, statement: str, *parameters: Any) -> list[Any]:
+    """Run a statement, and give the rows that it returns, if any."""
+    with driver(connection) as cursor:
+        cursor.execute(statement, parameters, binary=True)
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+
+def _fixed(values: Any, dtype: str, oid: int) -> Array:
+    cells = np.empty(len(values), [("length", ">i4"), ("value", dtype)])
+    cells["length"] = cells.itemsize - 4
+    cells["value"] = values
+    return Array(_HEADER(1, 0, oid, len(cells), 1) + cells.tobytes())
+
+
+def booleans(values: Sequence[bool]) -> Array:
+    return _fixed(values, "?", _BOOL)
+
+
+def integers(values: Any) -> Array:
+    return _fixed(values, ">i4", _INT4)
+
+
+def bigints(values: Sequence[int]) -> Array:
+    return _fixed(values, ">i8", _INT8)
+
+
+def doubles(values: Sequence[float]) -> Array:
+    return _fixed(values, ">f8", _FLOAT8)
+
+
+def times(microseconds: Sequence[int]) -> Array:
+    return _fixed(np.array(microseconds, np.int64) - _YEAR_2000, ">i8", _TIMESTAMPTZ)
+
+
+def blobs(values: Sequence[bytes | None], oid: int = _BYTEA) -> Array:
+    cells = [(_NULL, b"") if value is None else (_LENGTH(len(value)), value) for value in values]
+    return Array(b"".join(chain((_HEADER(1, 1, oid, len(cells), 1),), chain.from_iterable(cells))))
+
+
+def texts(values: Iterable[str | None]) -> Array:
+    return blobs([None if value is None else value.encode() for value in values], _TEXT)
+
+
+def documents(values: Sequence[bytes | None]) -> Array:
+    return blobs(values, _JSON)
+
+
+def reals(vectors: Sequence[Singles | None], per_row: int) -> list[Array]:
+    """Postgres has no array of arrays, so each row's vectors go end to end in one `real[]`.
+
+    It is followed by `per_row + 1` columns of cuts: a row's vector k is `flat[cut_k + 1 : cut_k+1]`.
+    """
+    present = [_NO_REALS if vector is None else vector for vector in vectors]
+    cuts = np.cumsum([0, *map(len, present)])
+    count = len(present) // per_row
+    flat = _fixed(np.concatenate(present), ">f4", _FLOAT4)
+    return [flat, *(integers(cuts[first::per_row][:count]) for first in range(per_row + 1))]
