@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 from worker.refit import schedule as rules
 from worker.refit.schedule import LastFit, Schedule
 from worker.store import census, models, refits
-from worker.training.fit import MIN_JOURNEYS
+from worker.training.survey import MIN_JOURNEYS
 
 
 def due(connection: Connection, schedule: Schedule) -> str | None:
@@ -24,7 +24,7 @@ def due(connection: Connection, schedule: Schedule) -> str | None:
     if last.silence < rules.shortest_wait(schedule):
         return None
     total, begun, moved = census.journeys_since(connection, last.data_end)
-    # Pruning hides new journeys from the total, and imported history begins before the last refit's data ends.
+    # Pruning hides new journeys from the total, and imported history is not among those begun since.
     new = max(begun, total - last.journeys)
     fit = LastFit(age=last.silence, journeys=last.journeys, new_journeys=new, new_events=moved > 0)
     return rules.reason(schedule, total, fit) if total >= MIN_JOURNEYS else None

@@ -72,4 +72,4 @@ def totals(connection: Connection) -> Row[Any]:
 def rejection_counts(connection: Connection) -> dict[str, int]:
     """By reason, the commonest first."""
     counted = select(rejections.c.reason, func.count()).group_by(rejections.c.reason)
-    return {reason: count for reason, count in connection.execute(counted.order_by(func.count().desc()))}
+    return dict(connection.execute(counted.order_by(func.count().desc())).all())

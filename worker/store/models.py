@@ -1,19 +1,25 @@
 """Stored models. At most one is active."""
 
-from datetime import UTC, datetime, timedelta
+import logging
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from sqlalchemy import Connection, Row, delete, exists, func, insert, select, update
 
 from worker.errors import SojournError
-from worker.store import refits, settings
+from worker.events.fields import EPOCH
+from worker.store import refits, settings, wire
 from worker.store.tables import attributes, contexts, customers, models
 
 if TYPE_CHECKING:
+    from worker.domain.domain import Domain
     from worker.fitted import Model
 
+log = logging.getLogger(__name__)
+
 KEEP = 10
+PRIVATE = "no-cookies"
 
 _HAS_DRAWS = func.octet_length(models.c.blob) > 0
 _SUMMARY = select(
@@ -21,6 +27,10 @@ _SUMMARY = select(
     _HAS_DRAWS.label("has_draws"),
     (func.now() - models.c.created_at).label("age"),
 )
+
+
+class Unreadable(SojournError):
+    """The model is gone or damaged. Unlike an outage, trying again will not help."""
 
 
 def active_version(connection: Connection) -> int | None:
@@ -38,7 +48,7 @@ def listing(connection: Connection) -> list[Row[Any]]:
 
 
 def load(connection: Connection, version: int) -> "Model":
-    """Raises SojournError if the model is gone or damaged."""
+    """Raises Unreadable."""
     from worker.fitted import Model
 
     blob = connection.scalar(select(models.c.blob).where(models.c.model_version == version))
@@ -47,22 +57,49 @@ def load(connection: Connection, version: int) -> "Model":
     try:
         return Model.from_bytes(blob)
     except SojournError as error:
-        raise SojournError(f"Model {version} cannot be read. {error}") from error
+        raise Unreadable(f"Model {version} cannot be read. {error}") from error
 
 
-def _gone(version: int) -> SojournError:
-    return SojournError(f"Model {version} is not stored. See those that are with: sojourn models")
+def serving(connection: Connection, domain: "Domain") -> "tuple[int, Model] | tuple[None, None]":
+    """The version and model to score with: the active one or, if it is damaged, the last that was live.
+
+    In the privacy mode, only a model of that mode may stand in.
+    """
+    wanted = active(connection)
+    if wanted is None:
+        return None, None
+    candidates = select(models.c.model_version).where(
+        models.c.domain_fingerprint == domain.fingerprint, models.c.activated_at.is_not(None)
+    )
+    if wanted.variant == PRIVATE:
+        candidates = candidates.where(models.c.variant == PRIVATE)
+    order = models.c.active.desc(), models.c.activated_at.desc()
+    for version in connection.scalars(candidates.order_by(*order)).all():
+        try:
+            return version, load(connection, version)
+        except Unreadable as error:
+            log.error("The model that was live before stands in, if there is one. %s", error)
+    return None, None
+
+
+def activation(connection: Connection) -> tuple[Any, ...] | None:
+    """A value that changes with every activation. It is cheap enough to ask for at each request."""
+    found = wire.rows(connection, f"SELECT model_version, activated_at FROM {models.fullname} WHERE active")
+    return found[0] if found else None
+
+
+def _gone(version: int) -> Unreadable:
+    return Unreadable(f"Model {version} is not stored. See those that are with: sojourn models")
 
 
 def data_end(model: "Model") -> datetime:
-    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=model.data_end)
+    return EPOCH + timedelta(microseconds=model.data_end)
 
 
-def save(connection: Connection, model: "Model", refused: str | None = None) -> int:
+def save(connection: Connection, model: "Model") -> int:
     """Store a model, inactive, and return its version."""
     row = insert(models).values(
         converged=model.converged,
-        refused=refused,
         variant=model.variant,
         journeys=model.journeys,
         data_end=data_end(model),
@@ -80,6 +117,10 @@ def save(connection: Connection, model: "Model", refused: str | None = None) -> 
         if rows:
             connection.execute(insert(table).values(model_version=version), rows)
     return version
+
+
+def refuse(connection: Connection, version: int, reason: str) -> None:
+    connection.execute(update(models).where(models.c.model_version == version).values(refused=reason))
 
 
 def activate(connection: Connection, version: int) -> None:

@@ -30,6 +30,7 @@ LEASE = timedelta(seconds=30)
 """A refit that has not been heard from for this long may be replaced."""
 PATIENCE = timedelta(minutes=1)
 """A mark that nobody has acted on, or a rescoring that has not moved, is taken up again after this."""
+SILENT = "It fell silent. It may have been killed, for example for lack of memory."
 FITTED = ("published", "refused")
 FAILED = ("failed", "abandoned")
 OUTCOMES = (*FITTED, *FAILED, "stopped")
@@ -66,9 +67,7 @@ _SILENCE = func.now() - refits.c.seen_at
 def acquire(connection: Connection, journeys: int) -> int | None:
     """Take the lease and return the new refit's id, or None if a live refit holds it."""
     connection.execute(
-        update(refits)
-        .where(_RUNNING, _SILENCE > LEASE)
-        .values(outcome="abandoned", detail="It fell silent. It may have been killed for lack of memory.")
+        update(refits).where(_RUNNING, _SILENCE > LEASE).values(outcome="abandoned", detail=SILENT)
     )
     return connection.scalar(
         insert(refits).values(journeys=journeys).on_conflict_do_nothing().returning(refits.c.refit_id)
@@ -120,7 +119,7 @@ def failures(connection: Connection) -> list[Row[Any]]:
 def outcomes(connection: Connection) -> dict[str, int]:
     """How many refits have ended in each way."""
     counted = select(refits.c.outcome, func.count()).where(~_RUNNING).group_by(refits.c.outcome)
-    return dict.fromkeys(OUTCOMES, 0) | {outcome: count for outcome, count in connection.execute(counted)}
+    return dict.fromkeys(OUTCOMES, 0) | dict(connection.execute(counted).all())
 
 
 def plan(connection: Connection) -> Row[Any]:

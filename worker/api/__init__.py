@@ -1,0 +1,1 @@
+"""The ranking API: scores for a list before it is shown."""

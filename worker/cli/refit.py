@@ -1,0 +1,84 @@
+"""`sojourn refit`"""
+
+import signal
+from typing import Any
+
+import click
+
+from worker.cli.options import database_option, domain_option
+from worker.cli.refit_options import schedule_options
+from worker.cli.rescore import rescore_aloud
+from worker.refit.schedule import Schedule
+
+
+def _setting(name: str, kind: click.ParamType, words: str) -> Any:
+    """Each is a variable too, which is how it reaches the refits that a worker starts."""
+    variable = "SOJOURN_REFIT_" + name.upper().replace("-", "_")
+    return click.option(f"--{name}", type=kind, envvar=variable, show_envvar=True, help=words)
+
+
+@click.command()
+@database_option
+@domain_option
+@click.option(
+    "--if-due", is_flag=True, help="Only if a worker has marked one as due, or the schedule says so."
+)
+@click.option(
+    "--cold", is_flag=True, help="Start afresh, not from the active model. Context ids will change."
+)
+@_setting(
+    "variant",
+    click.Choice(["full", "no-context", "no-clicks", "no-cookies"]),
+    "It holds for every later refit. no-cookies is the privacy mode.  [default: the last chosen, or full]",
+)
+@_setting(
+    "seed", click.IntRange(0, 2**32 - 1), "The same seed, events and active model repeat a fit.  [default: 0]"
+)
+@_setting("threads", click.IntRange(1, 256), "[default: the cores that the CPU quota allows]")
+@_setting("effort", click.FloatRange(0.01, 100), "Scales the sampler's sweeps.  [default: 1]")
+@_setting(
+    "max-size",
+    click.IntRange(min=1000),
+    "Offers to read, past which customers are sampled.  [default: 7000000]",
+)
+@_setting("keep", click.IntRange(min=1), "Earlier models to keep.  [default: 10]")
+@schedule_options
+def command(
+    database_url: str, domain_name: str, if_due: bool, variant: str | None, schedule: Schedule, **choices: Any
+) -> None:
+    """Fit a model on the stored events, check it, publish it, and rescore recent customers.
+
+    A candidate that forecasts worse than the active model is kept, but does not go live.
+    """
+    from worker import cpus, logs
+    from worker.domain.file import load
+    from worker.refit.due import due
+    from worker.store import refits, settings
+    from worker.store.database import connect
+
+    logs.configure()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lease is given back
+    engine, domain = connect(database_url), load(domain_name)
+    with engine.begin() as connection:
+        settings.check(connection, domain)
+        if variant:
+            refits.choose_variant(connection, variant)
+    with engine.begin() as connection:
+        wanted = not if_due or refits.plan(connection).due_reason or due(connection, schedule)
+        rescoring = not wanted and refits.claim_rescoring(connection)
+    cpus.limit_blas(1)  # the sampler has its own threads, and results must not depend on their number
+    if wanted:
+        from worker.cli.stages import stages
+        from worker.refit.job import Request, refit
+
+        chosen = {"threads": cpus.available()} | {
+            name: each for name, each in choices.items() if each is not None
+        }
+        with stages() as progress:
+            result = refit(engine, domain, Request(wait=not if_due, **chosen), progress)
+        click.echo(result.summary if result else "Another refit is running.")
+        rescoring = result is not None
+    else:
+        click.echo("No refit is due.")
+    if rescoring:
+        rescore_aloud(engine, domain)

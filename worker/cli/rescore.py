@@ -1,0 +1,41 @@
+"""`sojourn rescore`"""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from worker.cli.options import database_option, domain_option
+
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
+
+    from worker.domain.domain import Domain
+
+
+@click.command()
+@database_option
+@domain_option
+@click.option(
+    "--all", "everyone", is_flag=True, help="Also those who have been idle for longer than idle_days."
+)
+def command(database_url: str, domain_name: str, everyone: bool) -> None:
+    """Bring recently active customers' scores up to the active model.
+
+    It is safe beside running workers, and goes on where it left off if it was stopped.
+    """
+    from worker import cpus, logs
+    from worker.domain.file import load
+    from worker.store.database import connect
+
+    logs.configure()
+    cpus.limit_blas(1)
+    rescore_aloud(connect(database_url), load(domain_name), everyone)
+
+
+def rescore_aloud(engine: "Engine", domain: "Domain", everyone: bool = False) -> None:
+    from worker.cli.stages import stages
+    from worker.refit.rescoring import rescore
+
+    with stages() as progress:
+        count = rescore(engine, domain, everyone, progress)
+    click.echo(f"Rescored {count:,} customers.")

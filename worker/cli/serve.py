@@ -1,0 +1,50 @@
+"""`sojourn serve`"""
+
+import click
+
+from worker.cli.options import database_option, domain_option
+
+
+@click.command()
+@database_option
+@domain_option
+@click.option(
+    "--host",
+    envvar="SOJOURN_API_HOST",
+    default="127.0.0.1",
+    show_default=True,
+    show_envvar=True,
+    help="The address to listen on. Any but loopback needs a token.",
+)
+@click.option(
+    "--port",
+    envvar="SOJOURN_API_LISTEN_PORT",
+    type=click.IntRange(1, 65535),
+    default=8000,
+    show_default=True,
+    show_envvar=True,
+)
+@click.option(
+    "--token",
+    envvar="SOJOURN_API_TOKEN",
+    show_envvar=True,
+    help="The bearer token that requests must carry. Prefer the variable: others can read a command line.",
+)
+def command(database_url: str, domain_name: str, host: str, port: int, token: str | None) -> None:
+    """Rank fresh lists over HTTP: POST /rank. The OpenAPI page is at /docs."""
+    from worker.api.access import check_exposure
+    from worker.errors import require
+
+    token = (token or "").strip() or None
+    check_exposure(host, token)
+    require("fastapi", "serve")
+    require("uvicorn", "serve")
+
+    from worker import cpus, logs
+    from worker.api.server import serve
+    from worker.domain.file import load
+    from worker.store.database import connect
+
+    logs.configure()
+    cpus.limit_blas(1)
+    serve(connect(database_url, deadline=5), load(domain_name), host, port, token)

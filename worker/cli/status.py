@@ -1,0 +1,36 @@
+"""`sojourn status`"""
+
+import click
+
+from worker.cli.kafka_options import kafka_options
+from worker.cli.options import database_option, domain_option
+from worker.cli.refit_options import schedule_options
+from worker.refit.schedule import Schedule
+
+
+@click.command()
+@database_option
+@domain_option
+@kafka_options
+@schedule_options
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+def command(
+    database_url: str, domain_name: str, topic: str, kafka: dict[str, str], schedule: Schedule, form: str
+) -> None:
+    """Say what the system is doing: lag, rejections, the model and its refits."""
+    import msgspec
+
+    from worker import status
+    from worker.domain.file import load
+    from worker.store import schema
+    from worker.store.database import connect
+
+    domain = load(domain_name)
+    with connect(database_url).connect() as connection:
+        schema.check(connection)
+        facts = status.gather(connection, domain, schedule, status.stream(connection, topic, kafka))
+    if form == "json":
+        click.echo(msgspec.json.format(msgspec.json.encode(facts)))
+    else:
+        for heading, words in status.sentences(facts):
+            click.echo(f"{heading + ':':<12}{words}")
