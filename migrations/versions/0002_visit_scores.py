@@ -24,7 +24,8 @@ COMMENT ON COLUMN sojourn.visit_scores.p_revisit IS
 COMMENT ON COLUMN sojourn.visit_scores.p_goal_directed IS
     'The chance of being one of the visitors who, if they return, return quickly.';
 COMMENT ON COLUMN sojourn.visit_scores.last_event_at IS 'The time of the latest event.';
-COMMENT ON COLUMN sojourn.visit_scores.model_version IS 'The model behind these scores. Null before the first.';
+COMMENT ON COLUMN sojourn.visit_scores.model_version IS
+    'The model behind these scores. Null before the first.';
 """
 
 # With S(t) the chance that a visitor who left is not back by t, the answer is (S(from) − S(to)) / S(from).

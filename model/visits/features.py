@@ -1,7 +1,7 @@
-"""The regressors of a moment: the paper's, then further facts of the journey and the customer, then the query."""
+"""A moment's regressors: the paper's, further facts of the journey and the customer, then the query."""
 
 import math
-from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from model.jit import inlined, kernel
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86_400.0
 
-F = IntEnum("F", Facts._fields, start=0)  # type: ignore[misc]
+F: Any = Facts._make(range(len(Facts._fields)))
 """The column of each fact."""
 
 DISCOUNT = ("discount",)
@@ -54,48 +54,48 @@ def _nearness(seconds: float) -> float:
 @kernel
 def expand(facts: Doubles, covariates: Doubles, out: Doubles) -> None:
     """Write the regressors in the order of `NAMES`, then the covariates."""
-    visit, discount = facts[F.visit.value], facts[F.discount.value]
+    visit, discount = facts[F.visit], facts[F.discount]
     journey = (
         discount,
-        facts[F.away.value] / DAY,
-        facts[F.page_time.value] / MINUTE,
-        facts[F.visit_time.value] / MINUTE,
+        facts[F.away] / DAY,
+        facts[F.page_time] / MINUTE,
+        facts[F.visit_time] / MINUTE,
         1.0 if visit == 2 else 0.0,
         1.0 if visit == 3 else 0.0,
         1.0 if visit > 3 else 0.0,
-        _log(facts[F.depth.value] - 1),
+        _log(facts[F.depth] - 1),
         discount * discount,
-        1.0 if facts[F.depth.value] == 1 else 0.0,
+        1.0 if facts[F.depth] == 1 else 0.0,
         _log(visit - 1),
-        _log(facts[F.away.value] / HOUR),
-        _log(facts[F.page_time.value] / 10),
-        _log(facts[F.visit_time.value] / MINUTE),
-        _log(facts[F.pages.value] - 1),
-        _log(facts[F.searches.value] - 1),
-        _log(facts[F.filters.value]),
-        _log(facts[F.age.value] / DAY),
-        0.0 if math.isnan(facts[F.time_left.value]) else 1.0,
-        _log(facts[F.time_left.value] / DAY),
-        facts[F.is_click.value],
-        _log(facts[F.visit_clicks.value]),
-        _log(facts[F.clicks.value]),
-        _log(facts[F.offers_clicked.value]),
-        _log(facts[F.second_leg_clicks.value]),
-        _log(facts[F.page_clicks.value]),
+        _log(facts[F.away] / HOUR),
+        _log(facts[F.page_time] / 10),
+        _log(facts[F.visit_time] / MINUTE),
+        _log(facts[F.pages] - 1),
+        _log(facts[F.searches] - 1),
+        _log(facts[F.filters]),
+        _log(facts[F.age] / DAY),
+        0.0 if math.isnan(facts[F.time_left]) else 1.0,
+        _log(facts[F.time_left] / DAY),
+        facts[F.is_click],
+        _log(facts[F.visit_clicks]),
+        _log(facts[F.clicks]),
+        _log(facts[F.offers_clicked]),
+        _log(facts[F.second_leg_clicks]),
+        _log(facts[F.page_clicks]),
     )
     customer = (
-        _log(facts[F.other_journeys.value]),
-        _log(facts[F.other_open.value]),
-        _log(facts[F.other_purchases.value]),
-        _log(facts[F.other_visits.value]),
-        _log(facts[F.other_clicks.value]),
-        facts[F.other_returns.value] / (facts[F.other_visits.value] + 2),
-        facts[F.other_purchases.value] / (facts[F.other_journeys.value] + 2),
-        _log(facts[F.recent_visits.value]),
-        _log(facts[F.recent_purchases.value]),
-        _nearness(facts[F.since_other.value]),
-        _nearness(facts[F.since_purchase.value]),
-        _log(facts[F.tenure.value] / DAY),
+        _log(facts[F.other_journeys]),
+        _log(facts[F.other_open]),
+        _log(facts[F.other_purchases]),
+        _log(facts[F.other_visits]),
+        _log(facts[F.other_clicks]),
+        facts[F.other_returns] / (facts[F.other_visits] + 2),
+        facts[F.other_purchases] / (facts[F.other_journeys] + 2),
+        _log(facts[F.recent_visits]),
+        _log(facts[F.recent_purchases]),
+        _nearness(facts[F.since_other]),
+        _nearness(facts[F.since_purchase]),
+        _log(facts[F.tenure] / DAY),
     )
     for i in range(len(journey)):
         out[i] = journey[i]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from model.arrays import Doubles
+from model.arrays import Doubles, Integers
 from model.facts import VISIT_GAP, Facts, Moments, Then
 from model.visits import features
 from model.visits.eventual import fit_continuations
@@ -19,7 +19,7 @@ MOST_MOMENTS = 300_000
 _MOST_STEPS = 30_000
 
 
-def select(moments: Moments, rows: np.ndarray) -> Moments:
+def select(moments: Moments, rows: Integers) -> Moments:
     return Moments(**{name: column[rows] for name, column in vars(moments).items()})
 
 
@@ -37,7 +37,7 @@ def _continuations(model: VisitModel, design: Design, buy_on_return: Estimate, m
     rows = at_most(moments.then[:-1] == Then.EVENT, _MOST_STEPS)
     first, second = select(moments, rows), select(moments, rows + 1)
     before, after = (design.standardised(features.regressors(m.facts, m.covariates)) for m in (first, second))
-    scores = model.score_all(second.facts, second.covariates).astype(np.float64)
+    scores = model.score_all(second.facts, second.covariates)
     f, p = scores[:, Score.END_VISIT], scores[:, Score.BUY]
     back, at_once = f * (1 - p) * scores[:, Score.REVISIT], expit(after @ buy_on_return.mode)
     parts = np.array([f * p + back * at_once, 1 - f, back * (1 - at_once)])
@@ -50,10 +50,9 @@ def fit(moments: Moments, idle: float) -> VisitModel:
     """`idle` is the seconds of silence after which a journey expires. Thin data gives the priors' scores."""
     sample = select(moments, at_most(np.ones(len(moments.then), np.bool_), MOST_MOMENTS))
     design = design_of(sample)
-    columns = design.matrix.shape[1]
-    transitions = fit_transitions(design, sample, columns)
-    returns = Returns.of(transitions.returns.mode, columns).quick_first()
-    coefficients = np.zeros((len(Equation), columns))
+    transitions = fit_transitions(design, sample)
+    returns = Returns.of(transitions.returns.mode).quick_first()
+    coefficients = np.zeros((len(Equation), design.matrix.shape[1]))
     coefficients[Equation.END] = transitions.end.mode
     coefficients[Equation.BUY] = transitions.buy.mode
     coefficients[Equation.BACK] = returns.back

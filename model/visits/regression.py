@@ -79,7 +79,7 @@ class Design:
         return matrix
 
     def natural(self, coefficients: Doubles) -> Doubles:
-        """Restate coefficients (the last axis) as an intercept and a slope for each unit of every regressor."""
+        """Restate coefficients (the last axis) as an intercept and a slope per unit of each regressor."""
         slopes = coefficients[..., 1:] / self._scale
         out = np.zeros((*coefficients.shape[:-1], 1 + len(self.low)))
         out[..., 0] = coefficients[..., 0] - slopes @ self._centre
@@ -137,7 +137,7 @@ def maximise(likelihood: Likelihood, prior: Prior, start: Estimate | None = None
                 break
         if value - penalty(mode) - before < _TOLERANCE:
             break
-    return Estimate(mode, covariance, sd)
+    return Estimate(mode, np.asarray(covariance, np.float64), sd)
 
 
 def logit_likelihood(matrix: Doubles, yes: Doubles, no: Doubles) -> Likelihood:

@@ -35,8 +35,6 @@ class Absences:
 
 @dataclass(frozen=True)
 class Returns:
-    """Coefficients, on the last axis."""
-
     back: Doubles  # the log odds of b
     quick: Doubles  # the log odds of the quick segment, before any return
     stretch: Doubles  # the log of the factor on θ
@@ -45,10 +43,9 @@ class Returns:
     persistence: Doubles  # κ
 
     @classmethod
-    def of(cls, packed: Doubles, timing_columns: int) -> "Returns":
-        ends = packed.shape[-1] - _MIXTURE - timing_columns * np.array([2, 1, 0])
-        back, quick, stretch, mixture = np.split(packed, ends, axis=-1)
-        shape, typical, persistence = np.split(np.exp(mixture), [2, 4], axis=-1)
+    def of(cls, packed: Doubles) -> "Returns":
+        back, quick, stretch = np.split(packed[:-_MIXTURE], 3)
+        shape, typical, persistence = np.split(np.exp(packed[-_MIXTURE:]), [2, 4])
         return cls(back, quick, stretch, shape, shape * typical, persistence)
 
     def quick_first(self) -> "Returns":
@@ -59,19 +56,19 @@ class Returns:
         return replace(self, quick=-self.quick, shape=self.shape[::-1], scale=self.scale[::-1])
 
 
-def returns_likelihood(matrix: Doubles, timing: Doubles, absences: Absences) -> Likelihood:
+def returns_likelihood(matrix: Doubles, absences: Absences) -> Likelihood:
     """The information is the sum of outer products of the rows' gradients, which is never indefinite."""
     returned = absences.returned.astype(np.float64)
 
     def likelihood(packed: Doubles) -> tuple[float, Slopes]:
-        model = Returns.of(packed, timing.shape[1])
+        model = Returns.of(packed)
         delta, theta = model.shape[:, None], model.scale[:, None]  # arrays below are [segment, row]
         count, total = model.persistence * absences.earlier, model.persistence * absences.earlier_seconds
         shape, scale = delta + count, theta + total
         log_scale = np.log(scale)
         evidence = delta * np.log(theta) + gammaln(shape) - gammaln(delta) - shape * log_scale
-        quick = timing @ model.quick + evidence[0] - evidence[1]
-        stretched = log_scale + timing @ model.stretch
+        quick = matrix @ model.quick + evidence[0] - evidence[1]
+        stretched = log_scale + matrix @ model.stretch
         z = np.log1p(absences.seconds * np.exp(-stretched))
         joint = log_expit([quick, -quick]) - shape * z + returned * (np.log(shape) - stretched - z)
         back = matrix @ model.back
@@ -90,8 +87,8 @@ def returns_likelihood(matrix: Doubles, timing: Doubles, absences: Absences) -> 
             rows = np.column_stack(
                 [
                     matrix * (share.sum(axis=0) - expit(back))[:, None],
-                    timing * by_quick[:, None],
-                    timing * by_stretch.sum(axis=0)[:, None],
+                    matrix * by_quick[:, None],
+                    matrix * by_stretch.sum(axis=0)[:, None],
                     *(by_log_delta + by_log_theta),
                     *by_log_theta,
                     (by_shape * count + by_scale * total).sum(axis=0),
@@ -104,14 +101,13 @@ def returns_likelihood(matrix: Doubles, timing: Doubles, absences: Absences) -> 
     return likelihood
 
 
-def fit_returns(matrix: Doubles, prior: Prior, timing_columns: int, absences: Absences) -> Estimate:
-    """Read the result with `Returns.of`. The leading `timing_columns` of the matrix also move the timing."""
-    lead = slice(timing_columns)
-    timing = Prior(prior.mean[lead], prior.spread[lead] / 2, prior.group[lead])
+def fit_returns(matrix: Doubles, prior: Prior, absences: Absences) -> Estimate:
+    """Read the result with `Returns.of`."""
+    timing = replace(prior, spread=prior.spread / 2)
     joined = Prior.joined(
         prior.with_intercept(0, 2),
         timing.with_intercept(0, 1),
         timing.with_intercept(0, 0.01),  # θ already sets the level
         _MIXTURE_PRIOR,
     )
-    return maximise(returns_likelihood(matrix, matrix[:, lead], absences), joined)
+    return maximise(returns_likelihood(matrix, absences), joined)

@@ -74,15 +74,15 @@ def _score(
             total += weights[equation, 1 + i] * scratch[i]
         linear[equation] = total
 
-    horizon = facts[F.time_left.value] if facts[F.time_left.value] < idle else idle
+    horizon = facts[F.time_left] if facts[F.time_left] < idle else idle
     horizon = max(horizon - VISIT_GAP, 0.0)
     stretch = math.exp(min(max(linear[Equation.STRETCH.value], -10.0), 10.0))
     odds = linear[Equation.QUICK.value]
     quick_in_time = slow_in_time = 0.0
     for segment in range(2):
         delta, theta = mixture[segment], mixture[2 + segment]
-        shape = delta + mixture[4] * (facts[F.visit.value] - 1)
-        scale = theta + mixture[4] * facts[F.away_total.value]
+        shape = delta + mixture[4] * (facts[F.visit] - 1)
+        scale = theta + mixture[4] * facts[F.away_total]
         evidence = delta * math.log(theta) + math.lgamma(shape) - math.lgamma(delta) - shape * math.log(scale)
         odds += evidence * (1 - 2 * segment)
         quick_in_time, slow_in_time = slow_in_time, 1 - (1 + horizon / (scale * stretch)) ** -shape
@@ -95,8 +95,8 @@ def _score(
     at_once = _chance(linear[Equation.BUY_ON_RETURN.value])
     if_back = at_once + (1 - at_once) * _chance(linear[Equation.AFTER_RETURN.value])
     eventual = (1 - f) * _chance(linear[Equation.AFTER_NEXT.value]) + f * (p + (1 - p) * revisit * if_back)
-    visit = min(max(int(facts[F.visit.value]), 1), VISITS)
-    depth = min(max(int(facts[F.depth.value]), 1), DEPTHS)
+    visit = min(max(int(facts[F.visit]), 1), VISITS)
+    depth = min(max(int(facts[F.depth]), 1), DEPTHS)
     out[Score.END_VISIT.value] = f
     out[Score.REVISIT.value] = revisit
     out[Score.GOAL_DIRECTED.value] = quick
@@ -104,6 +104,14 @@ def _score(
     out[Score.BUY.value] = p
     out[Score.BACK.value] = b
     out[Score.PAGE_RATE.value] = page_rates[visit - 1, depth - 1]
+
+
+def returned_by(scores: Doubles, silence: Doubles) -> Doubles:
+    """For each row of scores, the chance that a visitor who leaves there is back within this much silence."""
+    away = np.maximum(silence - VISIT_GAP, 0)
+    quick = (1 + away / scores[:, Score.QUICK_SCALE]) ** -scores[:, Score.QUICK_SHAPE]
+    slow = (1 + away / scores[:, Score.SLOW_SCALE]) ** -scores[:, Score.SLOW_SHAPE]
+    return scores[:, Score.BACK] * (1 - slow - scores[:, Score.GOAL_DIRECTED] * (quick - slow))
 
 
 @dataclass(frozen=True)
@@ -120,6 +128,6 @@ class VisitModel:
         _score(facts, covariates, self.weights, self.limits, self.page_rates, self.mixture, self.idle, out)
         return out
 
-    def score_all(self, facts: Doubles, covariates: Doubles) -> Singles:
+    def score_all(self, facts: Doubles, covariates: Doubles) -> Doubles:
         """[moment, Score]"""
-        return np.array(list(map(self.score, facts, covariates)), np.float32).reshape(-1, _SCORES)
+        return np.fromiter(map(self.score, facts, covariates), np.dtype((np.float64, _SCORES)), len(facts))

@@ -1,18 +1,19 @@
-"""The chain's transitions, on any design: a visit goes on or ends, in a purchase or in leaving."""
+"""The chain's transitions: a visit goes on or ends, in a purchase or in leaving."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
-from model.arrays import Doubles, Flags
+from model.arrays import Doubles, Flags, Integers
 from model.facts import VISIT_GAP, Moments, Then
 from model.visits import durations
 from model.visits.features import F
 from model.visits.regression import Design, Estimate, at_most, logit_likelihood, maximise
 from model.visits.returns import Absences, fit_returns
 
-_CENSORING_ROUNDS = 4
+_MOST_ROUNDS = 25
+_SETTLED = 5e-4  # the share of moments that may still change outcome in a round
 _MOST_ABSENCES = 60_000
 
 
@@ -27,46 +28,59 @@ class Transitions:
 
 @dataclass(frozen=True)
 class Outcomes:
-    """What followed each moment. A silence still shorter than the visit gap is none of the first three."""
+    """What followed each moment: one of the first four."""
 
     went_on: Flags
     bought: Flags
     left: Flags
+    undecided: Flags  # a silence still shorter than the visit gap
     returned: Flags
 
     @classmethod
     def of(cls, moments: Moments) -> "Outcomes":
         left = moments.wait >= VISIT_GAP
         event, purchase = moments.then == Then.EVENT, moments.then == Then.PURCHASE
-        return cls(event & ~left, purchase & ~left, left, left & (event | purchase))
+        return cls(
+            event & ~left, purchase & ~left, left, ~(event | purchase | left), left & (event | purchase)
+        )
+
+
+def share_silence(f: Doubles, p: Doubles, rate: Doubles, silence: Doubles) -> Doubles:
+    """The chances that a silence shorter than the visit gap is a pause, a purchase to come, or leaving."""
+    waiting = durations.survival(rate, silence)
+    shares = np.array([(1 - f) * waiting, f * p * waiting, f * (1 - p)])
+    return shares / shares.sum(axis=0)
 
 
 def _fit_visit(design: Design, moments: Moments, seen: Outcomes) -> tuple[Estimate, Estimate, Doubles]:
     """Fit f, p and the page times. EM shares each undecided silence among the three outcomes."""
-    undecided = ~(seen.went_on | seen.bought | seen.left)
-    went_on, bought, left = (flags.astype(np.float64) for flags in (seen.went_on, seen.bought, seen.left))
+    undecided, ended = seen.undecided, ~seen.went_on
+    counts = np.array([seen.went_on, seen.bought, seen.left], np.float64)
+    went_on, bought, left = counts
     cell, seconds, silence = durations.cells(moments.facts), moments.wait.copy(), moments.wait[undecided]
-    ended = ~seen.went_on
+    rates = durations.fit_rates(cell, seconds, went_on + bought)
+    f, p = np.full(len(silence), 0.5), np.full(len(silence), 0.05)
     end = buy = None
-    for _ in range(_CENSORING_ROUNDS if undecided.any() else 1):
+    for _ in range(_MOST_ROUNDS):
+        rate = rates.ravel()[cell[undecided]]
+        shares = share_silence(f, p, rate, silence)
+        if end and np.abs(shares - counts[:, undecided]).sum() <= _SETTLED * len(cell):
+            break
+        counts[:, undecided] = shares
+        seconds[undecided] = silence + durations.mean_below(rate, VISIT_GAP - silence)
+        rates = durations.fit_rates(cell, seconds, went_on + bought)
         end = maximise(logit_likelihood(design.matrix, bought + left, went_on), design.prior, end)
         buy = maximise(
             logit_likelihood(design.matrix[ended], bought[ended], left[ended]),
             design.prior.with_intercept(-2),
             buy,
         )
-        rates = durations.fit_rates(cell, seconds, went_on + bought)
-        rate = rates.ravel()[cell[undecided]]
         f, p = expit(design.matrix[undecided] @ end.mode), expit(design.matrix[undecided] @ buy.mode)
-        waiting = durations.survival(rate, silence)
-        shares = np.array([(1 - f) * waiting, f * p * waiting, f * (1 - p)])
-        went_on[undecided], bought[undecided], left[undecided] = shares / shares.sum(axis=0)
-        seconds[undecided] = silence + durations.mean_below(rate, VISIT_GAP - silence)
     assert end and buy
     return end, buy, rates
 
 
-def absences(moments: Moments, rows: np.ndarray) -> Absences:
+def absences(moments: Moments, rows: Integers) -> Absences:
     """The rows must be ones after which the visitor left."""
     return Absences(
         moments.wait[rows] - VISIT_GAP,
@@ -76,12 +90,12 @@ def absences(moments: Moments, rows: np.ndarray) -> Absences:
     )
 
 
-def fit_transitions(design: Design, moments: Moments, timing_columns: int) -> Transitions:
-    """The design has a row for each moment. Its leading `timing_columns` also move the time away."""
+def fit_transitions(design: Design, moments: Moments) -> Transitions:
+    """The design has a row for each moment."""
     seen = Outcomes.of(moments)
     end, buy, page_rates = _fit_visit(design, moments, seen)
     left = at_most(seen.left, _MOST_ABSENCES)
-    returns = fit_returns(design.matrix[left], design.prior, timing_columns, absences(moments, left))
+    returns = fit_returns(design.matrix[left], design.prior, absences(moments, left))
     at_once = (moments.then[seen.returned] == Then.PURCHASE).astype(np.float64)
     buy_on_return = maximise(
         logit_likelihood(design.matrix[seen.returned], at_once, 1 - at_once), design.prior.with_intercept(-5)

@@ -1,6 +1,6 @@
 """The visit paper's chain, simulated with known parameters. It shares no code with the model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import expit
@@ -8,6 +8,7 @@ from scipy.special import expit
 from model.facts import VISIT_GAP, Facts, Moments, Then
 
 HOUR, DAY = 3600.0, 86_400.0
+DATA_END = 1_750_000_000
 TERMS = (
     *("constant", "discount", "away_days", "page_minutes", "visit_minutes"),
     *("visit_2", "visit_3", "visit_4_on", "log_depth"),
@@ -16,9 +17,9 @@ TERMS = (
 
 @dataclass(frozen=True)
 class Chain:
-    """Slopes have the signs of Table 4. The constants give Table 3's 2.8 searches and 3% purchases a journey."""
+    """Slopes follow Table 4, and the constants give about the searches and purchases of Table 3."""
 
-    end: tuple = (0.55, -0.346, 0.002, -0.3, 0.15, -0.026, -0.072, -0.056, -0.7)
+    end: tuple = (0.38, -0.346, 0.002, -0.3, 0.15, -0.026, -0.072, -0.056, -0.7)
     buy: tuple = (-4.6, 1.441, -0.0112, 0, 0, 1.003, 0.276, 0.592, 0.124)
     back: tuple = (-1.75, 0.879, 0, 0, 0, 0.864, 0.628, 1.4, 0.187)
     quick: float = 0.45
@@ -100,3 +101,30 @@ def simulate(chain, journeys, seed):
         wait=table["wait"],
         revenue=np.where(table["then"] == Then.PURCHASE, chain.price * (1 - table["discount"]), np.nan),
     )
+
+
+def settled(chain, discount, journeys=300_000):
+    """Journeys watched to their end under one discount: the truth, up to Monte Carlo error."""
+    return simulate(replace(chain, discounts=(discount,), follow_up=np.inf), journeys, seed=99)
+
+
+def events(moments, revenue=True, offer_price=None):
+    """The same journeys as native events, placed so that the last wait of each ends with the data.
+
+    `offer_price` turns a discount into the price shown on the page's one offer.
+    """
+    column = Facts._fields.index
+    for journey in np.split(np.arange(len(moments.then)), np.flatnonzero(np.diff(moments.journey)) + 1):
+        ages = moments.facts[journey, column("age")]
+        length = ages[-1] + moments.wait[journey[-1]]
+        start = DATA_END - length
+        customer = {"customer_id": f"c{moments.journey[journey[0]]}"}
+        for row, age in zip(journey, ages, strict=True):
+            discount = moments.facts[row, column("discount")]
+            page = {"type": "page", "event_id": f"e{row}", "page_id": f"p{row}", "time": start + age}
+            offers = [{"id": "o", "price": offer_price(discount)}] if offer_price else []
+            yield customer | page | {"discount": discount, "offers": offers}
+        if moments.then[row] == Then.PURCHASE:
+            purchase = {"type": "purchase", "event_id": "bought", "time": start + length}
+            paid = {"revenue": moments.revenue[row]} if revenue else {}
+            yield customer | purchase | paid | ({"offer_id": "o"} if offers else {})

@@ -1,0 +1,99 @@
+"""`sojourn promotions`"""
+
+import math
+from typing import Any
+
+import click
+
+from worker.cli.options import database_option, domain_option
+
+
+def _finite(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+    """click's ranges let NaN through."""
+    if not all(map(math.isfinite, value if parameter.multiple else [value])):
+        raise click.BadParameter("it must be a finite number.")
+    return value
+
+
+@click.command()
+@database_option
+@domain_option
+@click.option("--format", "style", type=click.Choice(["table", "json"]), default="table", show_default=True)
+@click.option(
+    "--randomised", "--randomized", is_flag=True, help="Declare that discounts were drawn at random."
+)
+@click.option(
+    "--unit-cost",
+    type=click.FloatRange(0, 1e15),
+    callback=_finite,
+    default=0.0,
+    help="What each purchase costs you. The best discount is then the best net of it.",
+)
+@click.option(
+    "--top",
+    "tops",
+    type=click.FloatRange(0, 1, min_open=True),
+    callback=_finite,
+    multiple=True,
+    metavar="SHARE",
+    help="A share of the likeliest returners to give a curve for. Repeatable.  [default: 0.1, 0.25, 1]",
+)
+@click.option(
+    "--step",
+    type=click.FloatRange(0.01, 0.5),
+    callback=_finite,
+    default=0.1,
+    show_default=True,
+    help="Between the discounts listed.",
+)
+@click.option(
+    "--price-field",
+    default="price",
+    show_default=True,
+    help="The offers' price, for purchases that state no revenue.",
+)
+@click.option(
+    "--customers",
+    type=click.IntRange(1, 10**9),
+    default=200_000,
+    show_default=True,
+    help="Read at most so many, chosen at random.",
+)
+def command(
+    database_url: str,
+    domain_name: str,
+    style: str,
+    randomised: bool,
+    unit_cost: float,
+    tops: tuple[float, ...],
+    step: float,
+    price_field: str,
+    customers: int,
+) -> None:
+    """Estimate purchases and revenue at each discount, return visits included.
+
+    It reads the stored events, needs no refit, and stores nothing.
+    """
+    import msgspec
+    from rich.console import Console
+
+    from worker import cpus
+    from worker.analysis.promotions import Question, promotions
+    from worker.analysis.promotions_tables import show
+    from worker.domain.file import load
+    from worker.store import events, settings
+    from worker.store.database import connect
+
+    cpus.limit_blas(1)
+    domain = load(domain_name)
+    with connect(database_url).connect() as connection:
+        settings.check(connection, domain)
+        histories = events.histories(connection, sample=customers)
+    question = Question(randomised, unit_cost, tops or Question.tops, step, price_field)
+    result = promotions(histories, domain, question)
+    if len(histories) == customers:
+        result.notes.append(f"Only {customers:,} customers were read. --customers raises the limit.")
+    if style == "json":
+        click.echo(msgspec.json.format(msgspec.json.encode(result)))
+    else:
+        show(result, Console(markup=False, highlight=False))
