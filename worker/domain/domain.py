@@ -60,7 +60,7 @@ class Domain:
             page_type = page["page_type"]
         page_type = level.one(page_type) or ""
         return Page(
-            self._search(query) if query is not None and event.query is not None else None,
+            self.search(query) if event.query and query is not None else None,
             page_type,
             page_type == self._second_leg,
             event.offer_ids,
@@ -79,7 +79,8 @@ class Domain:
                 return False
         return True
 
-    def _search(self, query: dict[str, Any]) -> Search:
+    def search(self, query: dict[str, Any]) -> Search:
+        """A query whose derived fields are already in it."""
         get = query.get
         last_day = day.one(get(self._ends_on)) if self._ends_on else None
         return Search(

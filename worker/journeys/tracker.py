@@ -100,7 +100,7 @@ class Tracker(msgspec.Struct, array_like=True):
 
     def _page(self, event: Event, domain: Domain) -> Move | None:
         page = domain.read(event)
-        search = page.search or self.search or domain._search({})
+        search = page.search or self.search or domain.search({})
         self.search = search
         tally = _latest_match(self.open, search, event.time, domain)
         if tally is None and domain.ignore_after_purchase:
