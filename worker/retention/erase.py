@@ -60,13 +60,13 @@ def _resolve(connection: Connection, any_id: str) -> str:
     if customer_id != any_id and len(people := sign_ins.signed_in_from(connection, [any_id])) > 1:
         named = ", ".join(map(repr, sorted(people)[:10]))
         raise SojournError(
-            f"{len(people)} customers signed in from that id, so nothing was erased. Name one of them: {named}"
+            f"{len(people)} customers signed in from that id, so none was erased. Name one of them: {named}"
         )
     return customer_id
 
 
 def _spans(connection: Connection, alias: str, customer_id: str) -> list[Span]:
-    """When an anonymous id's events were this customer's. A shared device stays open to the others."""
+    """When an anonymous id's events were this customer's. A shared device stays open to others."""
     history = removal.sign_ins_from(connection, alias)
     if all(sender == customer_id for _, _, sender in history):
         return [ALWAYS]

@@ -43,7 +43,7 @@ def enter(connection: Connection) -> Rules:
             {_LIMIT_SILENCE}; SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;
             SET LOCAL enable_mergejoin = off; SET LOCAL jit = off;
             SELECT pg_advisory_xact_lock_shared({_GATE});
-            SELECT domain_fingerprint, model_version, created_at, pruned_before, salt,
+            SELECT settings.domain_fingerprint, model_version, created_at, pruned_before, salt,
                    EXISTS (SELECT FROM sojourn_store.tombstones)
             FROM sojourn_store.settings LEFT JOIN sojourn_store.models ON active WHERE only_row
         """)

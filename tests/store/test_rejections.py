@@ -1,0 +1,84 @@
+"""Bad records are kept with their reason, and block nothing."""
+
+import json
+
+from tests.store import site
+from tests.store.site import HOTELS, OSLO, assert_stored, click, page, pages, parse, records, sql, worker
+from worker.ingest import Record, backfill
+from worker.scoring.scorer import Scorer
+from worker.store import settings
+
+POISON = OSLO | {"poison": True}
+LISTED = 'SELECT "offset", reason, customer_id, raw FROM sojourn.rejected_events ORDER BY 1'
+
+
+def test_the_good_records_of_a_batch_commit_and_a_replay_adds_nothing(engine):
+    good = [page("c", "p", 0), click("c", "k", 5, "p"), page("d", "p", 0)]
+    bad = [b"\0\xff{", page("c", "x", 1, POISON), page("d", "x" * 3000, 1)]
+    batch = records([good[0], *bad, None, *good[1:], good[0]])
+    pipeline = worker(engine)
+    first, again = pipeline.apply(batch), pipeline.apply(batch)
+    assert (first.applied, first.duplicate, first.rejected.total(), first.skipped) == (
+        3,
+        1,
+        3,
+        {"tombstone": 1},
+    )
+    assert (again.applied, again.duplicate, again.rejected) == (0, 4, first.rejected)
+    assert_stored(engine, good, None)
+    rows = sql(engine, LISTED)
+    assert [(row[0], row[2], row[3]) for row in rows] == [
+        (n, customer, batch[n].value) for n, customer in ((1, None), (2, "c"), (3, "d"))
+    ]
+    assert rows[1][1] == "derive failed"
+
+
+def test_an_orphan_is_counted_until_its_page_comes(engine):
+    pipeline, orphans = worker(engine), "SELECT orphans FROM sojourn.customers"
+    pipeline.apply(records([click("c", "k", 5, "p")]))
+    assert sql(engine, orphans) == [(1,)]
+    pipeline.apply(records([page("c", "p", 0)]))
+    assert sql(engine, orphans) == [(0,)]
+    assert sql(engine, "SELECT clicks FROM sojourn.journey_scores") == [(1,)]
+
+
+def test_retry_takes_what_a_fix_allows_and_keeps_the_rest(engine, monkeypatch):
+    pipeline = worker(engine)
+    junk = Record(b"junk", "file\udcff", 0, 1, [("name", b"\0"), ("empty", None)])
+    pipeline.apply([*records([page("c", "p", 0, POISON), page("c", "q", 1)]), junk])
+    assert backfill.retry(pipeline).rejected.total() == 2
+    monkeypatch.setattr(site, "derive", lambda page: None)
+    fixed = worker(engine, parse(site.TEXT, "hotels"))
+    assert backfill.retry(fixed, "no such reason").total == 0
+    counts = backfill.retry(fixed) + fixed.settle()
+    assert (counts.applied, counts.rejected.total()) == (1, 1)
+    assert pages(engine) == {"c": 2}
+    assert [row[3] for row in sql(engine, LISTED)] == [b"junk"]
+
+
+def test_a_stored_event_that_a_new_domain_cannot_read_is_rejected_whole(engine):
+    events = [page("c", "p", 0), page("c", "q", 1, POISON), page("c", "r", 2)]
+    worker(engine, parse(HOTELS, "plain")).apply(records(events))
+    with engine.begin() as connection:
+        settings.adopt_domain(connection, site.DOMAIN)
+    assert worker(engine).settle().rejected == {"derive failed": 1}
+    assert_stored(engine, events, None)
+    assert [json.loads(row[3]) for row in sql(engine, LISTED)] == [events[1]]
+
+
+def test_a_fault_in_the_scorer_rejects_the_new_record_but_gives_up_no_stored_event(engine, monkeypatch):
+    pipeline, fold = worker(engine), Scorer.fold
+    pipeline.apply(records([page("c", "old", 0)]))
+
+    def faulty(self, state, events, fetch):
+        if any(event.customer_id == "c" for event in events):
+            raise IndexError("a bug")
+        return fold(self, state, events, fetch)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Scorer, "fold", faulty)
+        counts = pipeline.apply(records([page("c", "new", 1), page("d", "p", 1)]))
+    assert (counts.applied, counts.rejected) == (1, {"scoring failed": 1})
+    backfill.retry(pipeline)
+    pipeline.rescore(["c"])
+    assert pages(engine) == {"c": 2, "d": 1}
