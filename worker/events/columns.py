@@ -57,8 +57,16 @@ class Columns:
                     self.offer[name] = name
                 if name not in query and name not in domain.offer:
                     self.loose[name] = name
+        of_offers = sorted(({*self.offer} - {*self.query}) | ({"position", "clicked"} & self.has))
+        if of_offers and not {"offer_id", "offers"} & self.has:
+            raise TableError(
+                f"the column {of_offers[0]!r} describes an offer, but there is no column 'offer_id'. "
+                'To use another name, give --mapping a file with [columns] offer_id = "its name".'
+            )
 
-        self._checks: dict[str, Callable[[Any], str | None]] = dict.fromkeys(IDS, _id_fault)
+        self._checks: dict[str, Callable[[Any], str | None]] = dict.fromkeys(
+            (*IDS, "time", "click_time", "purchase_time"), _rounding_fault
+        )
         for columns, kinds in ((self.query, domain.query), (self.offer, domain.offer)):
             self._checks |= {name: _number_fault for name in columns if kinds.get(columns[name]) in _NUMERIC}
         self._checks |= {name: _date_fault for name, field in self.query.items() if field in dates}
@@ -131,6 +139,6 @@ def _date_fault(cell: Any) -> str | None:
     return "a date such as 2026-07-31" if unread else None
 
 
-def _id_fault(cell: Any) -> str | None:
+def _rounding_fault(cell: Any) -> str | None:
     rounded = type(cell) is str and "E+" in cell and _ROUNDED.fullmatch(cell)
     return "text, with all its digits: a spreadsheet has rounded it" if rounded else None

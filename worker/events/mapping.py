@@ -47,7 +47,7 @@ class Rule:
         return answer is not False and answer not in (None, "", [], {})  # JMESPath counts zero as true
 
     def event(self, record: dict[str, Any]) -> dict[str, Any]:
-        event = {"type": self.kind} | _evaluate(self.fields, record)
+        event: dict[str, Any] = {"type": self.kind} | _evaluate(self.fields, record)
         if self.kind == "page":
             event.setdefault("page_id", event.get("event_id"))
         if query := _evaluate(self.query, record):

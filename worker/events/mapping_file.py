@@ -23,7 +23,6 @@ _FIELDS = {
     "identify": ("previous_id",),
 }
 _SHARED = ("type", *_COMMON, "page_id")
-_FUNCTIONS: dict[str, Any] = Functions.FUNCTION_TABLE  # type: ignore[attr-defined]
 
 
 def load(name_or_path: str) -> Rules | dict[str, str]:
@@ -111,10 +110,9 @@ def _expression(key: str, text: Any, where: str) -> Expression:
             f"space, as in '\"user-id\"'.\n{error}"
         ) from error
     for name in calls:
-        if name not in _FUNCTIONS:
-            raise SojournError(
-                f"Unknown function {name!r} in {key!r} of {where}. {suggestion(name, _FUNCTIONS)}"
-            )
+        if name not in Functions.FUNCTION_TABLE:
+            remedy = suggestion(name, Functions.FUNCTION_TABLE)
+            raise SojournError(f"Unknown function {name!r} in {key!r} of {where}. {remedy}")
     return Expression(key, parsed)
 
 

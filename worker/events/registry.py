@@ -104,7 +104,7 @@ class Registry:
         """The schemas that this one refers to, then itself. Fetching them fills the client's cache."""
         found = []
         for reference in schema.references or []:
-            version = self._client.get_version(reference.subject, reference.version, True)
+            version = self._client.get_version(str(reference.subject), reference.version or "latest", True)
             found += self._definitions(version.schema)
         return [*found, json.loads(str(schema.schema_str))]
 

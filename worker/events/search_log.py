@@ -107,7 +107,9 @@ class SearchLog:
                 time = row.get(f"{kind}_time")
                 if flag(row[marked]) if marked in row else time is not None:
                     parts = [event_id, kind, _text(row.get("offer_id")), _time_key(time)]
-                    action = {name: row[name] for name in ("offer_id", "order_id", "revenue") if name in row}
+                    action: Row = {
+                        name: row[name] for name in ("offer_id", "order_id", "revenue") if name in row
+                    }
                     action |= {"type": kind, "event_id": event_id and ":".join(filter(None, parts))}
                     yield line, common | action | ({} if time is None else {"time": time})
 

@@ -73,13 +73,13 @@ def _cells(text: IO[str]) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(MAX_RECORD_BYTES)
     number = 1
     try:
-        header = next(lines(), "")
-        separator = max(",;\t|", key=header.count)
+        number, header = next(((at, line) for at, line in enumerate(lines(), 1) if line.strip()), (1, ""))
+        first, separator = number, max(",;\t|", key=header.count)
         reader = csv.reader(chain([header], lines()), delimiter=separator, skipinitialspace=True, strict=True)
         for row in reader:
             if any(cells := list(map(str.strip, row))):
                 yield number, cells
-            number, room = reader.line_num + 1, MAX_RECORD_BYTES
+            number, room = first + reader.line_num, MAX_RECORD_BYTES
     except csv.Error as error:
         raise TableError(f"line {number} is not CSV: {error}. Look for a quote left open.") from error
     except UnicodeDecodeError as error:

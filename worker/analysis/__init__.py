@@ -1,0 +1,1 @@
+"""Analyses of events: they read, and store nothing."""

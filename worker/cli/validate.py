@@ -1,0 +1,76 @@
+"""sojourn validate"""
+
+from itertools import islice
+
+import click
+
+from worker.cli.kafka_options import kafka_options
+from worker.cli.options import domain_option, reader_options
+from worker.errors import SojournError
+
+
+@click.command()
+@click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path(exists=True, dir_okay=False))
+@click.option(
+    "--limit",
+    type=click.IntRange(min=1),
+    default=20_000,
+    show_default=True,
+    help="Records to read: the first of the files, or the newest of the topic.",
+)
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@click.option("--save-domain", metavar="FILE", help="Write the suggested domain file here. Never overwrites.")
+@click.option("--strict", is_flag=True, help="Fail if there is any problem.")
+@domain_option
+@reader_options
+@kafka_options
+def command(
+    files: tuple[str, ...],
+    limit: int,
+    form: str,
+    save_domain: str | None,
+    strict: bool,
+    domain_name: str,
+    mapping: str | None,
+    registry_url: str | None,
+    topic: str,
+    kafka: dict[str, str],
+) -> None:
+    """Report on a sample of events from files or, without any, from the topic.
+
+    Needs no database, joins no consumer group and commits no offset.
+    """
+    import msgspec
+
+    from worker.analysis.validation.report import as_text, examine
+    from worker.analysis.validation.sample import Sample
+    from worker.analysis.validation.sources import from_files, from_topic
+    from worker.domain.file import load
+    from worker.events.reader import Reader
+
+    domain, reader = load(domain_name), Reader(mapping, registry_url)
+    if files:
+        records = from_files(files, domain, reader)
+    elif kafka.get("bootstrap.servers"):
+        records, whole = from_topic(kafka, topic, limit)
+    else:
+        raise click.UsageError("Give a FILE, or set SOJOURN_KAFKA_BOOTSTRAP_SERVERS to sample the topic.")
+    sample = Sample(reader)
+    for record in islice(records, limit if files else None):
+        sample.add(record)
+    report = examine(sample, domain, next(records, None) is None if files else whole)
+    click.echo(as_text(report) if form == "text" else msgspec.json.encode(report))
+
+    if not report.events:
+        remedy = "See the reasons above, and docs/connect.md." if report.records else "The source is empty."
+        raise SojournError(f"No event could be read. {remedy}")
+    if save_domain:
+        try:
+            with open(save_domain, "x", encoding="utf-8") as file:
+                file.write(report.suggested_domain)
+        except OSError as error:
+            raise SojournError(
+                f"Cannot write {save_domain}: {error.strerror}. Choose another path."
+            ) from error
+    if strict and any(finding.problem for finding in report.findings):
+        raise SojournError("The sample has problems. See the report.")
