@@ -27,7 +27,7 @@ _NODES = np.arange(WIDTH, dtype=np.float32)
 
 _BATCH = 64  # alternatives summed apart, or rounding would add up over a long list
 _NEGLIGIBLE = 2e-5  # weight of an end node
-_RESOLVED = 1.3  # the integrand's variance, in squared spacings
+_RESOLVED = 1.45  # the integrand's variance, in squared spacings
 _DEEPEST = -60.0  # below this, singles are too coarse for a log chance
 
 

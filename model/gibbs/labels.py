@@ -1,0 +1,100 @@
+"""Stable context labels: across the draws of one refit, and from one refit to the next."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from model.arrays import Doubles, Integers
+from model.draws import Draws
+from model.shape import QueryKind
+
+_ROUNDS = 4
+_USUAL_CONTEXTS = 16
+_LEAST_WEIGHT = 0.004
+_LEAST_WEIGHT_BEYOND_USUAL = 0.012
+_SAME_CONTEXT = 4.0  # the squared distance within which a context inherits an id
+
+
+def _places(draws: Draws, information: Doubles) -> Doubles:
+    """[draw, context, :], such that half a squared distance is about the divergence of one journey.
+
+    `information` is an average journey's, in θ.
+    """
+    values, vectors = np.linalg.eigh(information)
+    parts = [draws.theta @ (vectors * np.sqrt(np.maximum(values, 0)))]
+    starts = draws.shape.query_starts
+    for m, kind in enumerate(draws.shape.query_kinds):
+        query = draws.query[..., starts[m] : starts[m + 1]]
+        if kind == QueryKind.CATEGORY:
+            parts.append(2 * np.sqrt(query))
+        else:
+            parts.append(np.log(query) if kind == QueryKind.POSITIVE else query / draws.query_sd[:, m].mean())
+    return np.concatenate(parts, axis=-1)
+
+
+def _averages(weights: Doubles, values: Doubles) -> Doubles:
+    """Over draws, counting a context by how large it was."""
+    return np.einsum("dc,dck->ck", weights, values) / weights.sum(0)[:, None]
+
+
+def _permute(draws: Draws, columns: Integers) -> Draws:
+    rows = np.arange(len(columns))[:, None]
+    return replace(
+        draws,
+        weights=draws.weights[rows, columns],
+        theta=draws.theta[rows, columns],
+        query=draws.query[rows, columns],
+    )
+
+
+def align(draws: Draws, information: Doubles) -> Draws:
+    """Permute each draw's contexts to match their averages, by place and by weight, and repeat."""
+    places, weights = _places(draws, information), draws.weights
+    rows = np.arange(len(weights))[:, None]
+    centres, sizes = places[-1], weights[-1]
+    for _ in range(_ROUNDS):
+        costs = (
+            cdist(centres, place, "sqeuclidean") * weight
+            + 4 * (np.sqrt(sizes)[:, None] - np.sqrt(weight)) ** 2
+            for place, weight in zip(places, weights, strict=True)
+        )
+        columns = np.array([linear_sum_assignment(cost)[1] for cost in costs])
+        centres = _averages(weights[rows, columns], places[rows, columns])
+        sizes = weights[rows, columns].mean(0)
+    return _permute(draws, columns[:, np.argsort(-sizes, kind="stable")])
+
+
+def prune(draws: Draws, information: Doubles) -> Draws:
+    """Keep the aligned contexts that matter, and give each other one's weight to the nearest of them.
+
+    In a draw where a kept context was all but empty, its parameters are noise from the prior. They are
+    replaced by those of a draw in which it was not, so that plain averages over draws describe it.
+    """
+    sizes = draws.weights.mean(0)
+    least = np.where(np.arange(len(sizes)) < _USUAL_CONTEXTS, _LEAST_WEIGHT, _LEAST_WEIGHT_BEYOND_USUAL)
+    kept = int(np.sum(sizes >= least))
+    weights, theta, query = (values[:, :kept].copy() for values in (draws.weights, draws.theta, draws.query))
+    for context in range(kept):
+        empty = weights[:, context] < sizes[context] / 10
+        donors = np.resize(np.flatnonzero(~empty), empty.sum())
+        theta[empty, context], query[empty, context] = theta[donors, context], query[donors, context]
+    for row, place in enumerate(_places(draws, information)):
+        nearest = cdist(place[kept:], place[:kept]).argmin(1)
+        weights[row] += np.bincount(nearest, draws.weights[row, kept:], kept)
+    weights /= weights.sum(1, keepdims=True)
+    return replace(draws, context_ids=np.arange(1, kept + 1), weights=weights, theta=theta, query=query)
+
+
+def inherit(draws: Draws, previous: Draws, information: Doubles) -> Draws:
+    """Give each context the id of its match in `previous`, or else a higher one than any of those."""
+    new, old = (_averages(each.weights, _places(each, information)) for each in (draws, previous))
+    distances = cdist(new, old, "sqeuclidean")
+    overlap = np.minimum(draws.weights.mean(0)[:, None], previous.weights.mean(0)) * np.exp(-distances)
+    rows, columns = linear_sum_assignment(overlap, maximize=True)
+    close = distances[rows, columns] < _SAME_CONTEXT
+    ids = np.full(len(new), -1)
+    ids[rows[close]] = previous.context_ids[columns[close]]
+    ids[ids < 0] = previous.context_ids.max() + 1 + np.arange(np.sum(ids < 0))
+    return replace(draws, context_ids=ids)

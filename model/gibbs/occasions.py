@@ -1,0 +1,245 @@
+"""The log likelihood of a journey's clicks, purchase and filters, with its derivatives in b = θ + μ."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from model.arrays import Doubles, Flags, Integers, Singles
+from model.dataset import LEAVE, NO_CLICK, NO_PURCHASE
+from model.gibbs.offers import Offers, multiply, pull_back, unpack
+from model.jit import inlined, kernel
+from model.lanes import WIDTH, load, spread, store, total, where
+from model.probit import log_cdf, log_choice, mills
+
+
+class Scratch(NamedTuple):
+    """One thread's working arrays. Those over alternatives have a spare chunk at the end."""
+
+    b: Singles  # [size]
+    weights: Singles  # [attribute]: ρβ
+    gradient: Doubles  # [size]
+    utilities: Singles
+    slopes: Singles
+    other_slopes: Singles
+    page_slopes: Singles
+    clicked: Singles
+    log_positions: Singles
+    bends: Singles  # empty unless `information` is wanted
+    design: Singles  # [size, alternative]
+    varying: Integers  # [size]
+    information: Singles  # [journey of the block, size, size]: minus the Hessian, roughly
+
+
+class Parameters(NamedTuple):
+    theta: Doubles
+    mu: Doubles
+    rho: Singles
+    loadings: Doubles
+    context: Integers  # [journey]
+    customer: Integers  # [journey]
+
+
+@kernel
+def _add_information(count: int, share: float, scratch: Scratch, row: int) -> None:
+    """Add `share` times the scatter of the design's columns about their mean, weighted by the bends."""
+    design, bends, stride = scratch.design, scratch.bends, scratch.design.shape[1]
+    store(bends, count, spread(0.0))
+    mass = spread(0.0)
+    for offset in range(0, count, WIDTH):
+        mass += load(bends, offset)
+    found = 0
+    for a in range(len(design)):
+        first, second = spread(0.0), spread(0.0)
+        for offset in range(0, count, WIDTH):
+            x = load(design, a * stride + offset)
+            first += x * load(bends, offset)
+            second += x * x
+        if total(second) == 0:
+            continue
+        mean = total(first) / total(mass)
+        for offset in range(0, count, WIDTH):
+            store(design, a * stride + offset, load(design, a * stride + offset) - mean)
+        scratch.varying[found] = a
+        found += 1
+        for earlier in range(found):
+            b = scratch.varying[earlier]
+            product = spread(0.0)
+            for offset in range(0, count, WIDTH):
+                product += (
+                    load(design, a * stride + offset)
+                    * load(design, b * stride + offset)
+                    * load(bends, offset)
+                )
+            scratch.information[row, a, b] += share * total(product)
+            scratch.information[row, b, a] = scratch.information[row, a, b]
+
+
+@inlined
+def _start(point: Parameters, journey: int, scratch: Scratch) -> None:
+    context, customer = np.uint64(point.context[journey]), np.uint64(point.customer[journey])
+    for k in range(len(scratch.b)):
+        scratch.b[k] = point.theta[context, k]
+        scratch.gradient[k] = 0.0
+    for k in range(point.mu.shape[1]):
+        scratch.b[k] = point.theta[context, k] + point.mu[customer, k]
+
+
+@inlined
+def _no_click(count: int, scratch: Scratch) -> float:
+    """The customer either searched again or left."""
+    search = log_choice(scratch.utilities, count + 2, count, scratch.other_slopes, scratch.bends)
+    leave = log_choice(scratch.utilities, count + 2, count + 1, scratch.slopes, scratch.bends)
+    either = max(search, leave) + math.log1p(math.exp(-abs(search - leave)))
+    share = math.exp(search - either)
+    for offset in range(0, count + 2, WIDTH):
+        mixed = load(scratch.other_slopes, offset) * share + load(scratch.slopes, offset) * (1 - share)
+        store(scratch.slopes, offset, mixed)
+    return either
+
+
+class Pages(NamedTuple):
+    page_start: Integers
+    page_list: Integers
+    page_type: Integers
+    occasion_start: Integers
+    outcomes: Integers
+
+
+@kernel
+def add_clicks(
+    offers: Offers,
+    pages: Pages,
+    point: Parameters,
+    first: int,
+    last: int,
+    scratch: Scratch,
+    log: Doubles,
+    gradient: Singles,
+) -> None:
+    b, utilities, slopes, clicked = scratch.b, scratch.utilities, scratch.slopes, scratch.clicked
+    attributes, before, position = len(point.rho), len(b) - 2, len(b) - 1
+    page_types = (before - attributes - 1) // 2
+    for journey in range(first, last):
+        _start(point, journey, scratch)
+        for k in range(attributes):
+            scratch.weights[k] = b[k] * point.rho[k]
+        for page in range(pages.page_start[journey], pages.page_start[journey + 1]):
+            index, click = pages.page_list[page], attributes + 1 + pages.page_type[page]
+            count, search = offers.lengths[index], click + page_types
+            multiply(offers, index, scratch.weights, b[click], utilities)
+            for offset in range(0, count, WIDTH):
+                seen = where(offers.seen[offers.chunk_start[index] + offset // WIDTH], spread(1.0))
+                controls = seen * b[before] + load(scratch.log_positions, offset) * b[position]
+                store(utilities, offset, load(utilities, offset) + controls)
+                store(clicked, offset, seen)
+                store(scratch.page_slopes, offset, spread(0.0))
+            utilities[count], utilities[count + 1] = b[search], 0.0
+            for occasion in range(pages.occasion_start[page], pages.occasion_start[page + 1]):
+                outcome = pages.outcomes[occasion]
+                if outcome == NO_CLICK:
+                    log[journey] += _no_click(count, scratch)
+                else:
+                    chosen = outcome if outcome >= 0 else count + (outcome == LEAVE)
+                    log[journey] += log_choice(utilities, count + 2, chosen, slopes, scratch.bends)
+                scratch.gradient[search] += slopes[count]
+                scratch.gradient[click] -= slopes[count] + slopes[count + 1]
+                store(slopes, count, spread(0.0))
+                on_before, on_position = spread(0.0), spread(0.0)
+                for offset in range(0, count, WIDTH):
+                    lanes = load(slopes, offset)
+                    on_before += lanes * load(clicked, offset)
+                    on_position += lanes * load(scratch.log_positions, offset)
+                    store(scratch.page_slopes, offset, load(scratch.page_slopes, offset) + lanes)
+                scratch.gradient[before] += total(on_before)
+                scratch.gradient[position] += total(on_position)
+                if len(scratch.bends):
+                    unpack(offers, index, point.rho, scratch.design)
+                    for m in range(count):
+                        scratch.design[click, m] = 1.0
+                        scratch.design[before, m] = clicked[m]
+                        scratch.design[position, m] = scratch.log_positions[m]
+                    scratch.design[search, count] = 1.0
+                    _add_information(count + 2, 1.0, scratch, journey - first)
+                if outcome >= 0 and clicked[outcome] == 0:
+                    clicked[outcome] = 1.0
+                    utilities[outcome] += b[before]
+            pull_back(offers, index, scratch.page_slopes, scratch.gradient)
+        for k in range(attributes):
+            scratch.gradient[k] *= point.rho[k]
+        for k in range(len(b)):
+            gradient[journey, k] += scratch.gradient[k]
+
+
+class Purchases(NamedTuple):
+    considered: Integers
+    bought: Integers
+    matured: Doubles
+
+
+@kernel
+def add_purchases(
+    offers: Offers,
+    purchases: Purchases,
+    point: Parameters,
+    first: int,
+    last: int,
+    scratch: Scratch,
+    log: Doubles,
+    gradient: Singles,
+) -> None:
+    attributes = len(point.rho)
+    for k in range(attributes):
+        scratch.weights[k] = 1.0
+    for journey in range(first, last):
+        index, bought, matured = (
+            purchases.considered[journey],
+            purchases.bought[journey],
+            purchases.matured[journey],
+        )
+        if bought == NO_PURCHASE and matured == 0:
+            continue
+        _start(point, journey, scratch)
+        count = offers.lengths[index]
+        multiply(offers, index, scratch.b, scratch.b[attributes], scratch.utilities)
+        scratch.utilities[count] = 0.0
+        chosen = count if bought == NO_PURCHASE else bought
+        term = log_choice(scratch.utilities, count + 1, chosen, scratch.slopes, scratch.bends)
+        share = 1.0
+        if bought == NO_PURCHASE and matured < 1:
+            declined = matured * math.exp(term)
+            term, share = math.log(1 - matured + declined), declined / (1 - matured + declined)
+        log[journey] += term
+        scratch.gradient[attributes] = -scratch.slopes[count]
+        pull_back(offers, index, scratch.slopes, scratch.gradient)
+        for k in range(attributes + 1):
+            gradient[journey, k] += share * scratch.gradient[k]
+        if len(scratch.bends):
+            unpack(offers, index, scratch.weights, scratch.design)
+            for m in range(count):
+                scratch.design[attributes, m] = 1.0
+            _add_information(count + 1, share, scratch, journey - first)
+
+
+@kernel
+def add_filters(
+    used: Flags, point: Parameters, first: int, last: int, scratch: Scratch, log: Doubles, gradient: Singles
+) -> None:
+    attributes, loadings = len(point.rho), point.loadings
+    for journey in range(first, last):
+        _start(point, journey, scratch)
+        for g in range(len(loadings)):
+            utility = loadings[g, attributes]
+            for k in range(attributes):
+                utility += loadings[g, k] * scratch.b[k]
+            sign = 1.0 if used[journey, g] else -1.0
+            log[journey] += log_cdf(sign * utility)
+            ratio = mills(sign * utility)
+            for k in range(attributes):
+                gradient[journey, k] += sign * ratio * loadings[g, k]
+            for k in range(attributes if len(scratch.bends) else 0):
+                for other in range(attributes):
+                    product = loadings[g, k] * loadings[g, other]
+                    scratch.information[journey - first, k, other] += (
+                        ratio * (ratio + sign * utility) * product
+                    )

@@ -1,0 +1,189 @@
+"""The conditionals that need a pass over the journeys. Each takes one leapfrog step."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri
+
+from model.arrays import Doubles
+from model.gibbs.chain import Chain
+from model.gibbs.leapfrog import Slope, packed, roots_of
+from model.gibbs.likelihood import Fit, Part
+from model.gibbs.state import State
+
+
+def update_theta(chain: Chain) -> None:
+    """Each context's preferences."""
+    state = chain.state
+    precision = state.spread**-2
+
+    def slope(at: State, fit: Fit) -> Slope:
+        log, gradient = fit.total(state.context, *state.theta.shape)
+        gap = at.theta - state.centre
+        return log - 0.5 * gap**2 @ precision, gradient - gap * precision
+
+    information = chain.curvature.resized(chain.curvature.contexts, state.counts)
+    roots = roots_of(packed(information), np.diag(precision))
+    accepted, tried, fit = chain.leap(
+        "theta", roots, state.theta[:, None], lambda x: replace(state, theta=x[:, 0]), slope
+    )
+    state.theta[accepted] = tried.theta[accepted]
+    chain.fit.take(fit, accepted[state.context])
+
+
+def update_mu(chain: Chain) -> None:
+    """Each customer's own preferences."""
+    state, likelihood = chain.state, chain.likelihood
+    precision = np.linalg.inv(state.sigma)
+
+    def slope(at: State, fit: Fit) -> Slope:
+        log, gradient = fit.total(likelihood.customer, *state.mu.shape)
+        pull = at.mu @ precision
+        return log - 0.5 * np.einsum("ik,ik->i", pull, at.mu), gradient - pull
+
+    information = chain.curvature.customers
+    roots = np.empty_like(information)
+    list(likelihood.each_block(lambda block: roots_of(information[block], precision, roots[block])))
+    accepted, tried, fit = chain.leap(
+        "mu", roots, state.mu[:, None], lambda x: replace(state, mu=x[:, 0]), slope
+    )
+    np.copyto(state.mu, tried.mu, where=accepted[:, None])
+    chain.fit.take(fit, accepted[likelihood.customer])
+
+
+def update_population(chain: Chain) -> None:
+    """The centre, spread and scale together, carrying every θ and μ with them.
+
+    What stays fixed is (θ - centre) / spread and μ / scale. Given θ and μ themselves, a preference that
+    each context or customer says little about could hardly move.
+    """
+    state, curvature, size = chain.state, chain.curvature, chain.shape.size
+    offsets, units = (state.theta - state.centre) / state.spread, state.mu / state.scale
+    precision = np.concatenate([state.centre_sd, state.spread_sd, state.scale_sd]) ** -2
+
+    def position(at: State) -> Doubles:
+        return np.concatenate([at.centre, at.spread, at.scale])
+
+    def place(x: Doubles) -> State:
+        centre, spread, scale = np.split(x[0, 0], [size, 2 * size])
+        theta = centre + spread * offsets
+        return replace(state, centre=centre, spread=spread, scale=scale, theta=theta, mu=scale * units)
+
+    def slope(at: State, fit: Fit) -> Slope:
+        log, by_context = fit.total(state.context, *state.theta.shape)
+        _, by_customer = fit.total(chain.likelihood.customer, *state.mu.shape)
+        gradient = [
+            by_context.sum(0),
+            (by_context * offsets).sum(0),
+            np.einsum("ik,ik->k", by_customer, units),
+        ]
+        x = position(at)
+        return log.sum(keepdims=True) - 0.5 * x**2 @ precision, np.concatenate(gradient) - x * precision
+
+    plain, crossed = (
+        curvature.resized(sums, state.counts) for sums in (curvature.contexts, curvature.crossed)
+    )
+    leaning = plain * offsets[:, :, None]
+    information = np.zeros((len(precision), len(precision)))  # only the lower triangle is read
+    information[:size, :size] = plain.sum(0)
+    information[size : 2 * size, :size] = leaning.sum(0)
+    information[size : 2 * size, size : 2 * size] = np.einsum("cab,cb->ab", leaning, offsets)
+    information[2 * size :, :size] = crossed.sum(0).T
+    information[2 * size :, size : 2 * size] = np.einsum("cab,ca->ba", crossed, offsets)
+    information[2 * size :, 2 * size :] = curvature.scales
+    roots = roots_of(packed(information), np.diag(precision))
+    accepted, tried, fit = chain.leap("population", roots, position(state)[None, None], place, slope)
+    if accepted[0]:
+        chain.state, chain.fit = tried, fit
+
+
+def update_factors(chain: Chain) -> None:
+    """All of Σ's root L, carrying every μ = L ε with it. Given μ itself, correlations could hardly move."""
+    state, personal = chain.state, chain.shape.personal
+    root = state.root
+    noise = chain.random.standard_normal((len(state.mu), root.shape[1]))
+    epsilon = noise + (state.mu - noise @ root.T) @ np.linalg.solve(state.sigma, root)  # drawn given μ
+    scale = state.scale / np.sqrt(root.shape[1])
+
+    def place(x: Doubles) -> State:
+        return replace(state, factors=x[0].T.copy(), mu=epsilon @ (x[0] * scale))
+
+    def slope(at: State, fit: Fit) -> Slope:
+        log, gradient = fit.total(chain.likelihood.customer, *state.mu.shape)
+        return log.sum(keepdims=True) - 0.5 * (
+            at.factors**2
+        ).sum(), epsilon.T @ gradient * scale - at.factors.T
+
+    information = chain.curvature.contexts.sum(0)[:personal, :personal] * np.outer(scale, scale)
+    roots = roots_of(packed(information), np.eye(personal))
+    accepted, tried, fit = chain.leap("factors", roots, state.factors.T[None], place, slope)
+    if accepted[0]:
+        chain.state, chain.fit = tried, fit
+
+
+def update_rho(chain: Chain) -> None:
+    """log ρ, with every β divided by what ρ is multiplied by.
+
+    The clicks see only ρβ, so they neither resist the move nor need a pass. The centre, spread and scale
+    of each attribute shrink with it, which gives the Jacobian ρ⁻³.
+    """
+    state, shape = chain.state, chain.shape
+    attributes, precision = slice(shape.attributes), chain.priors.log_rho_precision(shape)
+
+    def shrinkage(rho: Doubles) -> Doubles:
+        return np.append(state.rho / rho, np.ones(shape.size - shape.attributes))
+
+    def place(x: Doubles) -> State:
+        rho = np.exp(x[0, 0])
+        by = shrinkage(rho)
+        whole = {name: getattr(state, name) * by for name in ("theta", "centre", "spread")}
+        personal = {name: getattr(state, name) * by[: shape.personal] for name in ("mu", "scale")}
+        return replace(state, rho=rho, **whole, **personal)
+
+    def slope(at: State, fit: Fit) -> Slope:
+        log, by_context = fit.total(state.context, *state.theta.shape)
+        _, by_customer = fit.total(chain.likelihood.customer, *state.mu.shape)
+        growth = (by_context * at.theta).sum(0)[attributes] + np.einsum("ik,ik->k", by_customer, at.mu)[
+            attributes
+        ]
+        pairs = ((at.centre, at.centre_sd), (at.spread, at.spread_sd), (at.scale, at.scale_sd))
+        squares = np.sum([(value / sd)[attributes] ** 2 for value, sd in pairs], axis=0)
+        x = np.log(at.rho)
+        prior = -0.5 * (x @ precision @ x + squares.sum()) - 3 * x.sum()
+        return log.sum(keepdims=True) + prior, squares - growth - precision @ x - 3
+
+    before = chain.likelihood.evaluate(state, ~Part.CLICKS)
+    roots = roots_of(packed(chain.curvature.rho), precision + 6 * np.eye(shape.attributes))
+    accepted, tried, after = chain.leap(
+        "rho", roots, np.log(state.rho)[None, None], place, slope, before, ~Part.CLICKS
+    )
+    if accepted[0]:
+        chain.state = tried
+        chain.fit.swap(before, after, 1 / shrinkage(tried.rho))
+
+
+def update_loadings(chain: Chain) -> None:
+    """Each filter's probit on the journeys' preferences."""
+    state, likelihood, attributes = chain.state, chain.likelihood, chain.shape.attributes
+    design = state.theta[state.context, : attributes + 1] + state.mu[likelihood.customer]
+    design[:, attributes] = 1.0
+    signs = np.where(likelihood.filters_used, 1.0, -1.0)
+    precision = chain.priors.loading_sd(chain.shape) ** -2
+    proposal = state.loadings
+
+    def slope(loadings: Doubles) -> Slope:
+        nonlocal proposal
+        proposal = loadings
+        margins = signs * (design @ loadings.T)
+        log = log_ndtr(margins)
+        pull = signs * np.exp(-0.5 * margins**2 - log) / np.sqrt(2 * np.pi)
+        return log.sum(0) - 0.5 * loadings**2 @ precision, pull.T @ design - loadings * precision
+
+    rate = (likelihood.filters_used.sum(0) + 1) / (likelihood.journeys + 2)
+    fisher = np.exp(-(ndtri(rate) ** 2)) / (2 * np.pi * rate * (1 - rate))
+    roots = roots_of(packed(fisher[:, None, None] * (design.T @ design)), np.diag(precision))
+    walker = chain.walker("loadings", state.loadings[:, None])
+    accepted = walker.step(chain.random, roots, state.loadings, slope(state.loadings), slope, chain.gain)
+    before = likelihood.evaluate(state, Part.FILTERS)
+    state.loadings[accepted] = proposal[accepted]
+    chain.fit.swap(before, likelihood.evaluate(state, Part.FILTERS), np.ones(chain.shape.size))

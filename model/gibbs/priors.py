@@ -1,0 +1,42 @@
+"""The priors. They suit standardised numbers and 0/1 levels, beside errors of unit variance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from model.arrays import Doubles
+from model.shape import Shape
+
+
+@dataclass(frozen=True)
+class Priors:
+    contexts: int = 32
+    """Where the stick-breaking is cut off."""
+    strength_shape: float = 2.0  # a ~ Gamma(this, 1)
+    discount_shape: float = 4.0  # d ~ Beta(1, this)
+
+    levels: float = 2.0  # a category's chances ~ Dirichlet(this / its number of levels)
+    rate: float = 2.0  # a positive variable's rate ~ Gamma(this, this)
+    query_variance: tuple[float, float] = (2.0, 1.0)  # inverse gamma, of a real variable
+    least_query_sd: float = 0.3
+
+    # A group's shared variance is inverse gamma: `confidence` pseudo-observations of a typical sd.
+    confidence: float = 3.0
+    preference: float = 0.4  # the population's preference for an attribute
+    preference_spread: float = 0.12  # its sd between contexts
+    intercept_spread: float = 0.3  # the same for intercepts and controls
+    preference_scale: float = 0.15  # its sd between customers
+    purchase_scale: float = 0.6  # the same for the purchase intercept
+    intercept: float = 4.0  # the sd of the population's intercepts and controls, which is fixed
+
+    rho_shared: float = 0.25  # log ρ is the sum of a shared normal and one for each attribute
+    rho_own: float = 0.2
+    loading: float = 0.5
+    filter_intercept: float = 2.0
+
+    def log_rho_precision(self, shape: Shape) -> Doubles:
+        shared, own = self.rho_shared**2, self.rho_own**2
+        return (np.eye(shape.attributes) - shared / (own + shape.attributes * shared)) / own
+
+    def loading_sd(self, shape: Shape) -> Doubles:
+        return np.append(np.full(shape.attributes, self.loading), self.filter_intercept)

@@ -1,0 +1,50 @@
+"""Where the chain is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from model.arrays import Doubles, Integers
+
+SPARE_FACTORS = 2
+"""Columns of `State.factors` beyond its rows. They keep Σ away from singular."""
+
+
+@dataclass
+class State:
+    context: Integers  # [journey]
+    mu: Doubles  # [customer, personal]
+
+    weights: Doubles  # [context]
+    order: Integers  # [stick]: the context that it gives its weight to
+    discount: float
+    strength: float
+    query: Doubles  # [context, parameter]
+    query_sd: Doubles  # [variable]
+
+    theta: Doubles  # [context, size]: normal about `centre`, with sd |`spread`|
+    centre: Doubles  # [size]
+    spread: Doubles  # [size]: signed, so that it can pass through zero
+    scale: Doubles  # [personal]: likewise signed
+    factors: Doubles  # [personal, personal + SPARE_FACTORS]: standard normal a priori
+    rho: Doubles  # [attribute]
+    loadings: Doubles  # [filter, attribute + 1]
+
+    # The prior sds of the three vectors above. Each is shared by a group of entries.
+    centre_sd: Doubles
+    spread_sd: Doubles
+    scale_sd: Doubles
+
+    @property
+    def root(self) -> Doubles:
+        """L, with Σ = L Lᵀ: Wishart a priori, with mean diag(scale²)."""
+        return self.scale[:, None] * self.factors / np.sqrt(self.factors.shape[1])
+
+    @property
+    def sigma(self) -> Doubles:
+        root = self.root
+        return root @ root.T
+
+    @property
+    def counts(self) -> Integers:
+        return np.bincount(self.context, minlength=len(self.weights))

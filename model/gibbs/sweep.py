@@ -1,0 +1,36 @@
+"""The order of the updates, and the tuning between sweeps."""
+
+from collections.abc import Callable
+
+from model.gibbs import hierarchy, mixture, preferences
+from model.gibbs.chain import Chain
+from model.shape import Shape
+
+Update = Callable[[Chain], None]
+
+
+def updates(shape: Shape) -> list[Update]:
+    """One sweep."""
+    wanted: dict[Update, bool] = {
+        mixture.update_memberships: shape.contexts,
+        mixture.update_weights: shape.contexts,
+        mixture.update_queries: True,
+        preferences.update_theta: True,
+        hierarchy.update_base: True,
+        preferences.update_mu: shape.customers,
+        hierarchy.update_shift: shape.customers,
+        hierarchy.update_sigma: shape.customers,
+        preferences.update_population: True,
+        preferences.update_factors: shape.customers,
+        preferences.update_rho: shape.clicks and shape.purchases and shape.attributes > 0,
+        preferences.update_loadings: shape.filters > 0,
+        hierarchy.update_groups: True,
+    }
+    return [update for update, applies in wanted.items() if applies]
+
+
+def tune(chain: Chain, done: int) -> None:
+    """Adapt the proposals after so many sweeps: ever more gently and rarely, so that the target is kept."""
+    chain.gain = min(1.0, 4 * (done + 1) ** -0.6)
+    if int((done + 1) ** 0.45) > int(done**0.45):
+        chain.curvature.measure(chain.likelihood, chain.state, share=min(1.0, 2 / int((done + 1) ** 0.45)))
