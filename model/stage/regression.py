@@ -1,25 +1,21 @@
-"""Logits whose coefficients shrink toward a prior mean, by as much as the evidence asks."""
+"""Logits that shrink toward a structural forecast, by as much as the evidence asks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, log_expit
 
 from model.arrays import Doubles, Integers, Singles
+from model.visits.regression import FIXED, Prior, Slopes, maximise
 
-# The hyperprior: each group is taken to have shown this many effects of this size for a standardised feature.
-_PRIOR_EFFECTS = 1.0
-_PRIOR_SD = 0.1
-_ROUNDS = 30
+_EXPECTED_EFFECT = 0.2
+"""Of a standardised feature, before the data are seen."""
+_INTERCEPT_SD = 3.0
+_BLOCK = 20_000
 
-
-@dataclass(frozen=True)
-class _Slope:
-    log_likelihood: float
-    scores: Doubles  # [observation, feature]
-    information: Doubles
+_Likelihood = Callable[[Doubles], tuple[float, Slopes]]
+"""Like `Likelihood`, but the gradient comes as a row for each observation."""
 
 
 def fit_binary(
@@ -40,16 +36,19 @@ def fit_binary(
     design = np.column_stack(((features - centre) / scale, np.ones(count)))
     offset = features[:, structural]
 
-    def slope(change: Doubles) -> _Slope:
+    def likelihood(change: Doubles) -> tuple[float, Slopes]:
         utility = offset + design @ change
         chance, against = expit(utility), expit(-utility)
         unseen = np.maximum(against + chance * (1 - visible), 1e-300)
-        residual = np.where(outcomes > 0, against, -visible * chance * against / unseen)
-        curvature = visible * chance * against * against / unseen
-        total = np.where(outcomes > 0, log_expit(utility), np.log(unseen)).sum()
-        return _Slope(float(total), design * residual[:, None], (design.T * curvature) @ design)
 
-    change = _shrink(slope, np.append(groups, -1), customers)
+        def slopes() -> tuple[Doubles, Doubles]:
+            residual = np.where(outcomes > 0, against, -visible * chance * against / unseen)
+            rooted = design * (against * np.sqrt(visible * chance / unseen))[:, None]
+            return design * residual[:, None], rooted.T @ rooted
+
+        return float(np.where(outcomes > 0, log_expit(utility), np.log(unseen)).sum()), slopes
+
+    change = _shrink(likelihood, np.append(groups, FIXED), customers)
     weights[:width] += change[:width] / scale
     weights[width] = change[width] - (change[:width] / scale) @ centre
     return weights
@@ -64,10 +63,7 @@ def fit_choice(
     prior: Doubles,
 ) -> Doubles:
     """A conditional logit over lists, which are runs of rows of `features`. The features are overwritten."""
-    if chosen.size == 0:
-        return prior
-    sizes = np.diff(starts)
-    rows = np.arange(len(features))
+    sizes, rows, picked = np.diff(starts), np.arange(len(features)), starts[:-1] + chosen
 
     def within_lists(weights: Doubles) -> Singles:
         return sparse.csr_array((weights.astype(np.float32), rows, starts)) @ features
@@ -77,22 +73,27 @@ def fit_choice(
     offset = features @ prior.astype(np.float32)
     scale = _floor(np.sqrt(np.einsum("ij,ij->j", features, features, dtype=np.float64) / len(features)))
     features /= scale.astype(np.float32)
-    picked = starts[:-1] + chosen
 
-    def slope(change: Doubles) -> _Slope:
+    def likelihood(change: Doubles) -> tuple[float, Slopes]:
         utility = (offset + features @ change.astype(np.float32)).astype(np.float64)
         utility -= np.repeat(np.maximum.reduceat(utility, starts[:-1]), sizes)
         utility -= np.repeat(np.log(np.add.reduceat(np.exp(utility), starts[:-1])), sizes)
-        chance = np.exp(utility)
-        expected = within_lists(chance).astype(np.float64)
-        information = -expected.T @ expected
-        for start in range(0, len(features), 20_000):
-            block = slice(start, start + 20_000)
-            rooted = features[block] * np.sqrt(chance[block, None] + 1e-12).astype(np.float32)
-            information += rooted.T @ rooted
-        return _Slope(float(utility[picked].sum()), features[picked] - expected, information)
 
-    return prior + _shrink(slope, groups, customers) / scale
+        def slopes() -> tuple[Doubles, Doubles]:
+            chance = np.exp(np.maximum(utility, -30))
+            expected, owner = within_lists(chance), np.repeat(np.arange(sizes.size), sizes)
+            information = np.zeros((groups.size, groups.size))
+            for start in range(0, len(features), _BLOCK):
+                block = slice(start, start + _BLOCK)
+                rooted = (features[block] - expected[owner[block]]) * np.sqrt(
+                    chance[block, None], dtype=np.float32
+                )
+                information += rooted.T @ rooted
+            return (features[picked] - expected).astype(np.float64), information
+
+        return float(utility[picked].sum()), slopes
+
+    return prior + _shrink(likelihood, groups, customers) / scale
 
 
 def _floor(scale: Doubles) -> Doubles:
@@ -100,44 +101,31 @@ def _floor(scale: Doubles) -> Doubles:
     return np.maximum(scale, 0.1)
 
 
-def _shrink(slope: Callable[[Doubles], _Slope], groups: Integers, customers: Integers) -> Doubles:
-    """The posterior mode under a normal prior for each group, whose variance maximises the evidence (MacKay).
-
-    One customer's forecasts share their outcomes, so the likelihood is tempered by the design effect that
-    a sandwich estimate finds. Group -1 has a fixed, wide prior.
-    """
+def _shrink(likelihood: _Likelihood, groups: Integers, customers: Integers) -> Doubles:
+    """The posterior mode. One customer's forecasts share their outcomes, so the likelihood is divided by
+    the design effect that a sandwich estimate finds."""
     _, owner = np.unique(customers, return_inverse=True)
     by_customer = sparse.csr_array((np.ones(owner.size), (owner, np.arange(owner.size))))
-    precision = np.where(groups < 0, 1 / 3.0**2, 1 / 0.3**2)
-    change, temper = np.zeros(groups.size), 1.0
-    here = slope(change)
-    for _ in range(_ROUNDS):
-        gradient, information = here.scores.sum(axis=0), here.information
-        clustered = by_customer @ here.scores
-        for _ in range(10):  # on the quadratic approximation, which costs no pass over the data
-            covariance = np.linalg.inv(temper * information + np.diag(precision))
-            target = covariance @ (temper * (gradient + information @ change))
-            determined = 1 - precision * np.diag(covariance)
-            for group in np.unique(groups[groups >= 0]):
-                member = groups == group
-                squares = np.square(target[member]).sum() + _PRIOR_EFFECTS * _PRIOR_SD**2
-                precision[member] = (max(determined[member].sum(), 0.0) + _PRIOR_EFFECTS) / squares
-        step = np.linalg.solve(
-            temper * information + np.diag(precision), temper * gradient - precision * change
+    prior = Prior(np.zeros(groups.size), np.where(groups == FIXED, _INTERCEPT_SD, _EXPECTED_EFFECT), groups)
+    share, estimate = 1.0, None
+
+    def tempered(change: Doubles) -> tuple[float, Slopes]:
+        value, slopes = likelihood(change)
+
+        def summed() -> tuple[Doubles, Doubles]:
+            scores, information = slopes()
+            return share * scores.sum(axis=0), share * information
+
+        return share * value, summed
+
+    for _ in range(3):
+        estimate = maximise(tempered, prior, estimate)
+        scores = likelihood(estimate.mode)[1]()[0]
+        apart, together = (
+            np.sum((each @ estimate.covariance) * each) for each in (scores, by_customer @ scores)
         )
-        before = temper * here.log_likelihood - precision @ np.square(change) / 2
-        for _ in range(12):
-            there = slope(change + step)
-            if temper * there.log_likelihood - precision @ np.square(change + step) / 2 >= before - 1e-3:
-                break
-            step /= 2
-        else:
+        before, share = share, min(1.0, apart / together) if together > 0 else 1.0
+        if abs(share / before - 1) < 0.1:
             break
-        change, here = change + step, there
-        together = np.sum((clustered @ covariance) * clustered)
-        apart = np.sum((here.scores @ covariance) * here.scores)
-        if np.abs(step).max() < 0.1:
-            temper = min(1.0, apart / together) if together > 0 else 1.0
-        if np.abs(step).max() < 2e-3:
-            break
-    return change
+    assert estimate is not None
+    return estimate.mode

@@ -1,18 +1,13 @@
 """From journeys to the visit model's rows."""
 
-import math
-
 import numpy as np
 
 from model.arrays import Doubles
 from model.facts import Facts, Moments, Then
-from worker.domain.domain import Domain
-from worker.domain.values import number
 from worker.encoding import Encoding
 from worker.events.event import SECOND
-from worker.journeys.history import Histories, Journey, Step, data_end, shuffled_journeys
+from worker.journeys.history import Journey
 from worker.journeys.tally import without_history
-from worker.training.survey import survey
 
 
 class MomentRows:
@@ -43,16 +38,17 @@ class MomentRows:
         for step, following in zip(journey.steps, [*journey.steps[1:], journey.purchase], strict=True):
             if step.search is not search:
                 search, covariates = step.search, self._encoding.covariates(step.search.values).tolist()
+            revenue: float | None
             if following is None:
                 then, until, revenue = (
                     Then.SILENCE,
                     max(min(self._now, journey.expires_at), step.time),
-                    math.nan,
+                    None,
                 )
             elif following is journey.purchase:
-                then, until, revenue = Then.PURCHASE, following.time, _revenue(following)
+                then, until, revenue = Then.PURCHASE, following.time, following.event.revenue
             else:
-                then, until, revenue = Then.EVENT, following.time, math.nan
+                then, until, revenue = Then.EVENT, following.time, None
             facts = step.facts if self._histories else without_history(step.facts)
             rows.append(
                 (
@@ -65,20 +61,4 @@ class MomentRows:
                     revenue,
                 )
             )
-        return np.array(rows, np.float64)
-
-
-def moments(histories: Histories, domain: Domain, now: int | None = None) -> Moments:
-    encoding = survey(histories, domain, 0, None)
-    rows = MomentRows(encoding, data_end(histories) if now is None else now)
-    for journeys in shuffled_journeys(histories, domain, 0):
-        rows.add(journeys)
-    return rows.finish()
-
-
-def _revenue(purchase: Step) -> float:
-    """What the purchase says was paid, or else its offer's `price`."""
-    paid = purchase.event.revenue
-    if paid is None and purchase.offer >= 0:
-        paid = number(purchase.shown.offers[purchase.offer].get("price"))
-    return math.nan if paid is None else paid
+        return np.array(rows, np.float64)  # None becomes NaN
