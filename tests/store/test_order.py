@@ -1,4 +1,4 @@
-"""Order, repeats, batches, workers and model changes alter nothing: the rows equal a fresh fold's, bit for bit."""
+"""Order, repeats, batches, workers and model changes alter nothing: the rows equal a fresh fold's."""
 
 import dataclasses
 import random

@@ -50,37 +50,39 @@ class Changes:
     rewritten: set[str]  # customers whose earlier events changed
 
 
-def drop_removed(connection: Connection, batch: Batch, rules: Rules) -> None:
-    """Skip what `prune` and `erase` removed. This comes before any id is written, even as a lock."""
+def drop_removed(connection: Connection, batch: Batch, rules: Rules, others: set[str]) -> set[str]:
+    """Skip what `prune` and `erase` removed, and give the erased ids among the batch's and `others`.
+
+    This comes before any id is written, even as a lock.
+    """
     if rules.pruned_before is not None:
         recent = [arrival for arrival in batch.arrivals if arrival.event.time >= rules.pruned_before]
         batch.skipped += {"past retention": len(batch.arrivals) - len(recent)}
         batch.arrivals = recent
     if not rules.has_tombstones:
-        return
-    named = {*ids_named(batch), *(cause.customer_id for _, cause in batch.rejections)}
+        return set()
+    named = {*others, *ids_named(batch), *(cause.customer_id for _, cause in batch.rejections)}
     digests = {name: tombstones.of_id(rules.salt, name) for name in named if name is not None}
     contents = [tombstones.of_record(rules.salt, record.value or b"") for record, _ in batch.rejections]
     stones = tombstones.find(connection, [*digests.values(), *contents])
     if not stones:
-        return
+        return set()
     spans = {name: stones[digest] for name, digest in digests.items() if digest in stones}
-
-    def gone(name: str | None) -> bool:
-        return name in spans and tombstones.ALWAYS in spans[name]
+    gone = {name for name, held in spans.items() if tombstones.ALWAYS in held}
 
     def erased(event: Event) -> bool:
         covered = any(since <= event.time < until for since, until in spans.get(event.customer_id, ()))
-        return covered or gone(event.previous_id)
+        return covered or event.previous_id in gone
 
     before = len(batch.arrivals) + len(batch.rejections)
     batch.arrivals = [arrival for arrival in batch.arrivals if not erased(arrival.event)]
     batch.rejections = [
         rejection
         for rejection, content in zip(batch.rejections, contents, strict=True)
-        if content not in stones and not gone(rejection.cause.customer_id)
+        if content not in stones and rejection.cause.customer_id not in gone
     ]
     batch.skipped += {"erased": before - len(batch.arrivals) - len(batch.rejections)}
+    return gone
 
 
 def ids_named(batch: Batch) -> set[str]:

@@ -8,7 +8,6 @@ from typing import TypeVar
 from sqlalchemy import Connection, Engine
 
 from worker.domain.domain import Domain
-from worker.errors import SojournError
 from worker.events.reader import Reader
 from worker.events.record import Record
 from worker.ingest.admission import Contended, Locks, admit, drop_removed, ids_named
@@ -18,7 +17,7 @@ from worker.ingest.update import Update
 from worker.scores import JourneyScore
 from worker.scoring.scorer import Scorer
 from worker.store import customers, models, rejections, settings
-from worker.store.database import Conflict, Outage
+from worker.store.database import Conflict
 from worker.store.settings import Rules
 
 REFOLD_BUDGET = 20_000
@@ -27,7 +26,7 @@ CACHE_BYTES = 48 * 2**20
 _SETTLED_AT_ONCE = 200, 5_000  # customers, events
 _REST = 4.0  # after a patient `settle`, in multiples of the time that it took
 _LOOK_EVERY = 2.0  # seconds
-_CONFLICTS = 5
+_CONFLICTS = 8  # enough waits for a lock to outlast a frozen holder
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -74,11 +73,11 @@ class Pipeline:
             if guard:
                 guard(connection)
             batch, scores = received.copy(), []
-            drop_removed(connection, batch, rules)
+            erased = drop_removed(connection, batch, rules, contended)
             if batch.arrivals:
                 if rules.domain_fingerprint is None:
                     settings.record_domain(connection, self.domain)
-                locks = Locks(connection, ids_named(batch) | contended, self._cache.version)
+                locks = Locks(connection, ids_named(batch) | (contended - erased), self._cache.version)
                 changes = admit(connection, batch, locks, self.domain)
                 update = self._update(connection, batch)
                 update.apply(changes, locks.rows, budget)
@@ -174,19 +173,13 @@ class Pipeline:
                 conflicts += 1
                 if conflicts == _CONFLICTS:
                     raise
+                with self.engine.begin() as connection:
+                    settings.evict_frozen(connection)
 
     def _follow(self, rules: Rules) -> None:
-        """Take up the active model or, if it is corrupt, the one before. No transaction spans compiling."""
-        version = model = None
+        """Take up another model, or none. No transaction spans the compiling."""
         with self.engine.connect() as connection:
-            for candidate in settings.serving_order(connection, self.domain) if rules.model else ():
-                try:
-                    version, model = candidate, models.load(connection, candidate)
-                    break
-                except Outage:
-                    raise
-                except SojournError as error:
-                    log.error("Model %d cannot be used, so an earlier one stands in: %s", candidate, error)
+            version, model = models.serving(connection, self.domain)
         scorer = Scorer(self.domain, model)
         scorer.warm_up()
         self._scorer, self.model_version, self._followed = scorer, version, rules

@@ -24,8 +24,8 @@ _DEFAULTS = {"connect_timeout": "5", "keepalives_idle": "10", "keepalives_interv
 _REFUSED = re.compile(
     r"authentication failed|no password supplied|does not exist|pg_hba|no such (user|database)"
 )
-# Connection, resources (a full disk), operator intervention, I/O, read-only, idle too long, lock timeout.
-_PASSING = ("08", "53", "57", "58", "25006", "25P03", "55P03")
+# Connection, resources (a full disk), operator intervention, I/O, read-only, idle too long.
+_PASSING = ("08", "53", "57", "58", "25006", "25P03")
 
 
 class Outage(SojournError):
@@ -117,7 +117,7 @@ def _translate(context: ExceptionContext) -> Exception | None:
 def _explain(error: psycopg.Error) -> SojournError:
     code = error.sqlstate or ""
     cause = " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")
-    if code.startswith("40"):
+    if code.startswith(("40", "55P03")):  # a deadlock, or too long a wait for a lock
         return Conflict(f"Postgres undid a transaction: {cause}. Try again.")
     if not code and _REFUSED.search(cause):
         return SojournError(

@@ -12,16 +12,15 @@ from sqlalchemy import Connection, select, text, update
 
 from worker.errors import SojournError
 from worker.store import schema
-from worker.store.database import driver
+from worker.store.database import Conflict, driver
 from worker.store.tables import customers, models, settings
 
 if TYPE_CHECKING:
     from worker.domain.domain import Domain
 
 _GATE = 0x536F6A6F75726E02  # an advisory lock
-FROZEN_SECONDS = 20
+FROZEN_SECONDS = 20.0
 """A client that falls silent for this long inside a transaction loses its connection, and so its locks."""
-_LIMIT_SILENCE = f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'"
 
 
 class Rules(NamedTuple):
@@ -32,6 +31,14 @@ class Rules(NamedTuple):
     has_tombstones: bool
 
 
+def _limits(wait: float) -> str:
+    """A wait for a lock that lasts longer than `wait` seconds ends in `Conflict`."""
+    return (
+        f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'; "
+        f"SET LOCAL lock_timeout = '{wait}s'"
+    )
+
+
 def enter(connection: Connection) -> Rules:
     """Begin a batch. Blocks while the rules are being changed.
 
@@ -40,34 +47,44 @@ def enter(connection: Connection) -> Rules:
     """
     with driver(connection) as cursor:
         cursor.execute(f"""
-            {_LIMIT_SILENCE}; SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;
+            {_limits(FROZEN_SECONDS / 4)}; SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;
             SET LOCAL enable_mergejoin = off; SET LOCAL jit = off;
             SELECT pg_advisory_xact_lock_shared({_GATE});
-            SELECT settings.domain_fingerprint, model_version, created_at, pruned_before, salt,
+            SELECT settings.domain_fingerprint, model_version, activated_at, pruned_before, salt,
                    EXISTS (SELECT FROM sojourn_store.tombstones)
             FROM sojourn_store.settings LEFT JOIN sojourn_store.models ON active WHERE only_row
         """)
         while cursor.nextset():
             pass
-        fingerprint, version, created_at, *rest = cursor.fetchall()[0]
-    return Rules(fingerprint, None if version is None else (version, created_at), *rest)
-
-
-def serving_order(connection: Connection, domain: "Domain") -> list[int]:
-    """The active model's version, then those that were active before it, to fall back on."""
-    return list(
-        connection.scalars(
-            select(models.c.model_version)
-            .where(models.c.domain_fingerprint == domain.fingerprint)
-            .where(models.c.active | models.c.activated_at.is_not(None))
-            .order_by(models.c.active.desc(), models.c.activated_at.desc())
-        )
-    )
+        fingerprint, version, activated_at, *rest = cursor.fetchall()[0]
+    return Rules(fingerprint, None if version is None else (version, activated_at), *rest)
 
 
 def exclude_batches(connection: Connection) -> None:
     """Wait for the batches under way, and hold new ones back until this transaction ends."""
-    connection.execute(text(f"{_LIMIT_SILENCE}; SELECT pg_advisory_xact_lock({_GATE})"))
+    while True:
+        try:
+            with connection.begin_nested():
+                connection.execute(text(f"{_limits(FROZEN_SECONDS)}; SELECT pg_advisory_xact_lock({_GATE})"))
+            return
+        except Conflict:
+            evict_frozen(connection)
+
+
+def evict_frozen(connection: Connection) -> None:
+    """End Sojourn's own transactions whose client froze or vanished in the middle of a message.
+
+    Postgres's timeouts cover only silence between messages, so these would keep their locks for good.
+    """
+    connection.execute(
+        text(f"""
+            SELECT pg_stat_clear_snapshot();
+            SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+            WHERE locktype = 'advisory' AND granted AND (classid::bigint << 32 | objid::bigint) = {_GATE}
+              AND datname = current_database() AND usename = current_user AND wait_event_type = 'Client'
+              AND state_change < clock_timestamp() - interval '{FROZEN_SECONDS} seconds'
+        """)
+    )
 
 
 def check(connection: Connection, domain: "Domain") -> None:
