@@ -23,10 +23,10 @@ SEGMENTS = {
     "browsing": {"share": 0.55, "shape": 2.5, "scale_seconds": 7.0 * DAY},
 }
 """A journey's rate of return is gamma, so a first wait exceeds t with chance (scale / (t + scale))^shape."""
-BUYING = {"discount": 5.0, "return_visit": 0.3, "quick_return": 0.3, "roundtrip": -6.35}
+BUYING = {"discount": 4.5, "return_visit": 0.3, "quick_return": 0.3, "roundtrip": -6.35}
 """Added to the purchase utility. `quick_return` is for return visits of the goal-directed."""
 
-_LURE = 1.2  # click utility per unit of discount
+_LURE = 0.7  # click utility per unit of discount
 _FATIGUE = 0.2  # click utility lost with each click made
 _SAME_LIST_AGAIN = {"oneway": 0.3, "inbound": 0.1}
 _BACK_BUTTON = 0.3
