@@ -82,6 +82,10 @@ class Server:
             self.stop()
             raise
 
+    @property
+    def running(self) -> bool:
+        return self._process.poll() is None
+
     def stop(self, how: signal.Signals | None = None) -> None:
         """Blocks until the server has gone."""
         self._process.send_signal(how or self._halt)
