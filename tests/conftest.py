@@ -12,6 +12,8 @@ from tests.services.command import Sojourn
 from worker.sandbox.kafka import embedded_kafka
 from worker.sandbox.postgres import local_postgres
 
+pytest.register_assert_rewrite("tests.services.rig", "tests.services.views")
+
 
 @pytest.fixture(scope="session")
 def postgres():
@@ -81,3 +83,20 @@ def sojourn(request, tmp_path):
         env["SOJOURN_KAFKA_BOOTSTRAP_SERVERS"] = request.getfixturevalue("kafka")
     with closing(Sojourn(tmp_path, env)) as command:
         yield command
+
+
+@pytest.fixture(scope="session")
+def world(tmp_path_factory):
+    """It has a server of its own, because tests stop it."""
+    from tests.services.rig import World
+
+    with local_postgres({"fsync": "off", "full_page_writes": "off"}) as server:
+        yield World(server, tmp_path_factory.mktemp("world"))
+
+
+@pytest.fixture
+def rig(world, sojourn, kafka, topic):
+    from tests.services.rig import Rig
+
+    with closing(Rig(world, sojourn, kafka, topic)) as made:
+        yield made

@@ -68,6 +68,7 @@ class Sojourn:
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
             print(f"--- {process.log_path.name}\n{process.log[-6000:]}")  # pytest shows it after a failure
+        self._started.clear()
 
     def _invocation(
         self, arguments: tuple, env: Mapping[str, str] | None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Double, Integer, Row, case, cast, func, select
+from sqlalchemy import Connection, Double, Integer, case, cast, func, select
 from sqlalchemy.dialects.postgresql import array, insert
 
 from worker.events.event import SECOND
@@ -30,7 +30,7 @@ def waiting(connection: Connection) -> int:
     return connection.execute(select(func.count()).where(_served.matures_at > func.now())).scalar_one()
 
 
-def matured(connection: Connection, edges: Sequence[float]) -> Sequence[Row[Any]]:
+def matured(connection: Connection, edges: Sequence[float]) -> Sequence[Any]:
     """For each `band` (how many edges the forecast reaches): forecasts, expected, observed, summed loss."""
     chance = cast(_served.p_purchase, Double)
     of_outcome = case((journeys.c.purchased, chance), else_=1 - chance)
