@@ -81,18 +81,13 @@ def _spans(connection: Connection, alias: str, customer_id: str) -> list[Span]:
 def _unname(connection: Connection, customer_id: str) -> None:
     """Someone who signed in after this customer on one device stays signed in, but from a made-up id."""
     history = removal.sign_ins_from(connection, customer_id)
-    bodies = [
-        json.dumps(
-            {
-                "type": "identify",
-                "event_id": event_id,
-                "customer_id": sender,
-                "time": time_text(at),
-                "previous_id": f"erased-{secrets.token_hex(16)}",
-            }
-        ).encode()
-        for at, event_id, sender in history
-    ]
+    bodies = []
+    for at, _, sender in history:
+        made_up = (
+            f"erased-{secrets.token_hex(16)}"  # the event's id goes too, in case it was made from theirs
+        )
+        fields = {"event_id": made_up, "customer_id": sender, "time": time_text(at), "previous_id": made_up}
+        bodies.append(json.dumps({"type": "identify", **fields}).encode())
     events.delete(connection, [(sender, event_id) for _, event_id, sender in history])
     events.insert(connection, list(map(decode, bodies)), bodies)
 
