@@ -26,7 +26,7 @@ def quote(value: object) -> str:
     """A user's value for a message: short, and with nothing that Postgres or a terminal would refuse."""
     shortener = reprlib.Repr()
     shortener.maxstring = shortener.maxother = 80
-    shortener.maxlevel = 2
+    shortener.maxlevel, shortener.maxdict = 2, 8
     return shortener.repr(value)
 
 
