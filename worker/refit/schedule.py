@@ -5,7 +5,7 @@ from datetime import timedelta
 
 GROWTH = 2
 """Once the journeys have multiplied by this, the model is too small to wait for the minimum interval."""
-SHORT_WAIT = timedelta(minutes=1)
+FIRST_BACK_OFF = timedelta(minutes=1)
 LONGEST_BACK_OFF = timedelta(hours=1)
 
 
@@ -14,6 +14,7 @@ class Schedule:
     every: timedelta = timedelta(hours=24)
     new_journeys: int = 10_000
     min_interval: timedelta = timedelta(hours=1)
+    growth_interval: timedelta = timedelta(minutes=1)  # the minimum, once the data has grown by GROWTH
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,11 @@ class LastFit:
 
 def back_off(failures: int) -> timedelta:
     """How long to wait after so many failed refits in a row."""
-    return min(SHORT_WAIT * 2 ** min(failures - 1, 16), LONGEST_BACK_OFF) if failures else timedelta(0)
+    return min(FIRST_BACK_OFF * 2 ** min(failures - 1, 16), LONGEST_BACK_OFF) if failures else timedelta(0)
 
 
 def shortest_wait(schedule: Schedule) -> timedelta:
-    return min(SHORT_WAIT, schedule.min_interval)
+    return min(schedule.growth_interval, schedule.min_interval)
 
 
 def reason(schedule: Schedule, journeys: int, last: LastFit) -> str | None:

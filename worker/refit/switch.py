@@ -32,7 +32,7 @@ def activate(connection: Connection, domain: Domain, version: int, allow_cookies
 
 
 def predecessor(connection: Connection, domain: Domain) -> int:
-    """The newest model older than the active one that has been live, so that each rollback goes further back."""
+    """The newest older model that has been live, so that each rollback goes further back."""
     current = models.active_version(connection)
     for row in models.listing(connection):
         usable = row.has_draws and row.activated_at and row.domain_fingerprint == domain.fingerprint

@@ -56,13 +56,13 @@ class Trigger:
     def finish(self, stopping: Callable[[], bool]) -> None:
         """Before a worker that has caught up exits: let its refit end, then check once more.
 
-        No later check will come, so this one does not wait out the minimum interval.
+        No later check will come, so a model that the data has outgrown is replaced at once.
         """
         if self._mode == "off":
             return
         self._wait(stopping)
         if not stopping():
-            self._check(replace(self._schedule, min_interval=timedelta(0)))
+            self._check(replace(self._schedule, growth_interval=timedelta(0)))
             self._wait(stopping)
 
     def close(self) -> None:

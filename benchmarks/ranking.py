@@ -1,0 +1,109 @@
+"""How long POST /rank takes, as a client on the same machine sees it, Postgres read included.
+
+    python -m benchmarks.ranking --requests 5000
+
+Simulated travellers are imported and fitted. Each request then repeats a traveller's last search with a list
+of its own, over one kept-alive connection to a real `sojourn serve`. The target is a p99 under 5 ms.
+"""
+
+import http.client
+import json
+import os
+import random
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+import psutil
+
+from worker.events.event import SECOND
+from worker.events.fields import instant
+from worker.sandbox.postgres import local_postgres
+from worker.sandbox.simulator import simulate
+
+_SOJOURN = [sys.executable, "-m", "worker"]
+_WARM_UP = 50
+
+
+def requests(events: list[dict[str, Any]], count: int, offers: int) -> list[dict[str, Any]]:
+    rng = random.Random(0)
+    pages = [event for event in events if event.get("offers")]
+    latest = list({page["customer_id"]: page for page in pages}.values())
+    ends = {event["customer_id"]: instant(event["time"]) // SECOND for event in events}
+    stock = [offer for page in rng.sample(pages, min(len(pages), 500)) for offer in page["offers"]]
+    return [
+        {
+            **{name: page.get(name) for name in ("customer_id", "query", "page_type")},
+            "time": ends[page["customer_id"]] + 60,
+            "offers": [offer | {"id": f"o{n}"} for n, offer in enumerate(rng.choices(stock, k=offers))],
+        }
+        for page in rng.choices(latest, k=count)
+    ]
+
+
+@contextmanager
+def server(env: dict[str, str]) -> Iterator[tuple[http.client.HTTPConnection, psutil.Process]]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with subprocess.Popen([*_SOJOURN, "serve", "--port", str(port)], env=env) as process:
+        try:
+            client = http.client.HTTPConnection("127.0.0.1", port)
+            while client.sock is None and process.poll() is None:
+                time.sleep(0.2)
+                with suppress(ConnectionRefusedError):
+                    client.connect()
+            yield client, psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+def ask(client: http.client.HTTPConnection, body: bytes) -> float:
+    """Milliseconds, from the first byte sent to the last received."""
+    started = time.perf_counter()
+    client.request("POST", "/rank", body, {"Content-Type": "application/json"})
+    response = client.getresponse()
+    answer = response.read()
+    if response.status != 200:
+        raise click.ClickException(f"The server answered {response.status}: {answer.decode()}")
+    return 1000 * (time.perf_counter() - started)
+
+
+@click.command(help=__doc__)
+@click.option("--customers", default=1000, show_default=True)
+@click.option("--offers", default=200, show_default=True)
+@click.option("--requests", "count", default=5000, show_default=True)
+@click.option("--effort", default=0.2, show_default=True, help="Of the refit.")
+def main(customers: int, offers: int, count: int, effort: float) -> None:
+    events = list(simulate(customers, seed=1))
+    known = requests(events, count, offers)
+    cases = {"known customer": {}, "stranger": {"customer_id": "stranger"}, "explained": {"explain": True}}
+    with local_postgres() as postgres, tempfile.TemporaryDirectory() as folder:
+        env = {name: value for name, value in os.environ.items() if not name.startswith("SOJOURN_")}
+        env["SOJOURN_DATABASE_URL"] = postgres.url
+        file = Path(folder) / "events.jsonl"
+        file.write_text("".join(json.dumps(event) + "\n" for event in events))
+        for arguments in (["migrate"], ["import", str(file)], ["refit", "--effort", str(effort)]):
+            subprocess.run([*_SOJOURN, *arguments], env=env, check=True, stdout=sys.stderr)
+        with server(env) as (client, process):
+            click.echo(f"{f'{offers} offers, ms':<18}{'p50':>8}{'p90':>8}{'p99':>8}{'server CPU':>12}")
+            for case, more in cases.items():
+                bodies = [json.dumps(request | more).encode() for request in known]
+                client.close()  # it may have been idle for longer than the server keeps it
+                for body in bodies[:_WARM_UP]:
+                    ask(client, body)
+                before = sum(process.cpu_times()[:2])
+                times = np.percentile([ask(client, body) for body in bodies], [50, 90, 99])
+                cpu = 1000 * (sum(process.cpu_times()[:2]) - before) / count
+                click.echo(f"{case:<18}{''.join(f'{each:8.2f}' for each in times)}{cpu:12.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+from dataclasses import replace
+
+import pytest
+
+from tests.journeys.build import guest, hotels
+from tests.life.site import Site, guests
+from worker.refit import job
+
+
+@pytest.fixture(scope="session")
+def model():
+    return job.fit([guest(seed) for seed in range(300)], hotels(), job.Options(effort=0.05))
+
+
+@pytest.fixture
+def empty_site(database_url, tmp_path):
+    site = Site(database_url, tmp_path)
+    yield site
+    site.engine.dispose()
+
+
+@pytest.fixture
+def site(empty_site):
+    """About 200 journeys, and no model."""
+    empty_site.load(guests(range(60)))
+    return empty_site
+
+
+@pytest.fixture
+def fitter(monkeypatch, model):
+    """Stands in for the sampler, where a test is about what surrounds it. Set `.model` or `.meanwhile`."""
+
+    class Fitter:
+        def __call__(self, histories, domain, options, previous, progress, now):
+            self.histories, self.options, self.previous = histories, options, previous
+            self.meanwhile()
+            return replace(self.model, variant=options.variant, data_end=now)
+
+    fitter = Fitter()
+    fitter.model, fitter.meanwhile = model, lambda: None
+    monkeypatch.setattr(job, "fit", fitter)
+    return fitter

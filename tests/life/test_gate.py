@@ -1,0 +1,70 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from model.stage.delays import Delays
+from tests.journeys.build import DAY, HOUR, START, click, guest, hotels, page, purchase
+from tests.life.site import spoiled
+from worker.events.event import SECOND
+from worker.refit import gate
+from worker.scoring.scorer import Scorer
+
+TWO_DAYS = Delays(np.array([0.0, 2 * DAY]), np.array([0.0, 1.0]))
+OSLO = {"city": "Oslo"}
+
+
+def customers(rng, harm):
+    """A customer's journeys share most of their noise, as real ones do."""
+    counts = rng.integers(1, 12, 300)
+    active = counts * rng.uniform(0.5, 1.5, 300)
+    noise = counts * rng.normal(harm, 0.3, 300) + np.sqrt(counts) * rng.normal(0, 0.05, 300)
+    return np.column_stack([counts, active, active + noise])
+
+
+def test_an_equal_candidate_is_seldom_refused_and_a_worse_one_nearly_always():
+    rng, trials = np.random.default_rng(0), 2000
+    equal = [gate.paired("clicks", customers(rng, 0)) for _ in range(trials)]
+    nominal = math.erfc(gate.STANDARD_ERRORS / math.sqrt(2)) / 2
+    assert sum(each.worse for each in equal) < trials * nominal + 4 * math.sqrt(trials * nominal)
+    spread = np.std([each.candidate - each.active for each in equal])
+    assert np.mean([each.error for each in equal]) == pytest.approx(spread, rel=4 / math.sqrt(2 * trials))
+    assert sum(gate.paired("clicks", customers(rng, 0.1)).worse for _ in range(100)) > 95
+
+
+def test_one_customer_is_no_evidence_but_a_forecast_of_nan_is():
+    assert not gate.paired("clicks", np.array([[3.0, 1.0, 9.0]])).worse
+    assert gate.paired("clicks", np.array([[3.0, 1.0, np.nan], [1.0, 1.0, 1.0]])).worse
+
+
+def test_losses_of_a_bought_journey(model):
+    events = [page(0, "p", OSLO), click(10, "p", "b"), purchase(20, "p", "b")]
+    [trace] = Scorer(hotels(), model).replay(events)
+    first, second = (score.forecast for score in trace.scores)
+    losses = gate.losses(trace, TWO_DAYS, (START + DAY) * SECOND)
+    assert losses["purchases"] == pytest.approx(-np.log([first.p_purchase, second.p_purchase]))
+    assert losses["clicks"] == pytest.approx(-np.log([first.p_click[1], 1 - second.p_click.sum()]), rel=1e-5)
+    assert losses["offers bought"] == pytest.approx(
+        -np.log([first.p_choice[1], second.p_choice[1]]), rel=1e-5
+    )
+
+
+@pytest.mark.parametrize(("age", "matured"), [(0, 0), (12 * HOUR, 0.25), (4 * DAY, 1)])
+def test_not_having_bought_counts_for_more_as_a_journey_ages(model, age, matured):
+    [trace] = Scorer(hotels(), model).replay([page(0, "p", OSLO)])
+    expected = -math.log(1 - matured * trace.scores[0].forecast.p_purchase)
+    assert gate.losses(trace, TWO_DAYS, (START + age) * SECOND)["purchases"] == [pytest.approx(expected)]
+
+
+def test_real_models_are_told_apart_in_the_right_direction(model):
+    histories = [guest(seed) for seed in range(5000, 5150)]
+
+    def worse(candidate, active, begun_after=-1):
+        found = gate.compare(candidate, active, hotels(), histories, begun_after, lambda _: None)
+        return [each.measure for each in found if each.worse]
+
+    assert "clicks" in worse(spoiled(model), model)
+    assert not worse(model, spoiled(model))
+    assert not worse(replace(model), model)
+    assert not worse(spoiled(model), model, begun_after=(START + 999 * DAY) * SECOND)

@@ -1,0 +1,179 @@
+import math
+import threading
+
+import pytest
+
+from tests.journeys.build import HOTELS, hotels
+from tests.life.site import LATER, guests, spoiled
+from tests.services.waiting import wait_until
+from worker.errors import SojournError
+from worker.refit import extract, lease
+from worker.refit.due import due
+from worker.refit.schedule import Schedule
+from worker.store import models, refits, settings
+
+OUTCOMES = "SELECT outcome FROM sojourn_store.refits ORDER BY refit_id"
+
+
+def customers_of(histories):
+    return [history[0].customer_id for history in histories]
+
+
+def test_too_few_journeys_is_said_plainly_and_is_no_failure(empty_site):
+    empty_site.load(guests(range(5)))
+    with pytest.raises(SojournError, match="needs 100 journeys"):
+        empty_site.refit()
+    assert empty_site.sql(OUTCOMES) == []
+
+
+def test_a_first_model_learns_from_everyone_with_no_transaction_open(site, fitter):
+    held = []
+    open_transactions = """SELECT count(*) FROM pg_stat_activity
+                           WHERE datname = current_database() AND backend_xmin IS NOT NULL
+                             AND state = 'idle in transaction'"""
+    fitter.meanwhile = lambda: held.extend(site.sql(open_transactions))
+    assert site.refit().version == site.active
+    assert sorted(customers_of(fitter.histories)) == sorted(f"guest{seed}" for seed in range(60))
+    assert held == [(0,)]
+    assert site.sql("SELECT round(sum(share)::numeric, 3) FROM sojourn.contexts") == [(1,)]
+
+
+def test_a_worse_candidate_is_kept_with_the_reason_and_changes_nothing(site, fitter, model):
+    first = site.refit().version
+    fitter.model = spoiled(model)
+    result = site.refit()
+    assert site.active == first
+    assert fitter.previous is not None
+    [(reason,)] = site.sql("SELECT refused FROM sojourn.models WHERE model_version = :v", v=result.version)
+    assert "log loss on seen journeys" in reason
+    assert len(fitter.histories) == 60
+    assert site.sql(OUTCOMES) == [("published",), ("refused",)]
+
+
+def test_a_model_that_is_not_finite_never_goes_live(site, fitter, model):
+    fitter.model = spoiled(model, math.nan)
+    with pytest.raises(SojournError, match="not all finite"):
+        site.refit()
+    assert site.sql("SELECT active, refused IS NOT NULL FROM sojourn.models") == [(False, True)]
+    assert site.call(due, Schedule()) is None  # backing off
+
+
+def test_new_customers_are_held_out_from_the_candidate(site, fitter, monkeypatch):
+    monkeypatch.setattr(extract, "MIN_HELD_OUT", 10)
+    site.refit()
+    site.load(guests(range(1000, 1120), LATER))
+    assert "held-out journeys" in site.refit().summary
+    everyone = {customer for (customer,) in site.sql("SELECT customer_id FROM sojourn.customers")}
+    left_out = everyone - set(customers_of(fitter.histories))
+    assert len(left_out) == 12
+    assert left_out < {f"guest{seed}" for seed in range(1000, 1120)}
+
+
+def test_past_the_size_a_seeded_sample_of_whole_customers_is_read(site, fitter):
+    def sample(seed):
+        data = site.call(extract.extract, seed, None, 3000, lambda _: None)
+        assert data.sampled
+        return list(data.training)
+
+    stored = dict(site.sql("SELECT customer_id, events FROM sojourn.customers"))
+    first = sample(1)
+    assert all(len(history) == stored[history[0].customer_id] for history in first)
+    assert 2500 < sum(10 + len(event.offers) for history in first for event in history) <= 3000
+    assert sample(1) == first != sample(2)
+    assert "sample of customers" in site.refit(max_size=3000).summary
+
+
+def test_a_crawler_does_not_crowd_out_the_sample(site, monkeypatch):
+    monkeypatch.setattr(extract, "MAX_CUSTOMER_SIZE", 2000)
+    page = guests([0])[0] | {"customer_id": "crawler"}
+    site.load([page | {"event_id": n, "page_id": n} for n in range(200)])
+    read = customers_of(site.call(extract.extract, 0, None, extract.MAX_SIZE, lambda _: None).training)
+    assert len(read) == 60
+    assert "crawler" not in read
+
+
+def test_a_chosen_variant_skips_the_comparison_and_holds_for_later_refits(site, fitter, model):
+    site.refit()
+    site.call(refits.choose_variant, "no-cookies")
+    assert "variant" in site.call(due, Schedule())
+    fitter.model = spoiled(model)
+    assert site.refit().version == site.active
+    site.refit()
+    assert fitter.options.variant == "no-cookies"
+
+
+@pytest.mark.parametrize("change", ["variant", "activation"])
+def test_a_decision_made_during_a_refit_stands(site, fitter, model, change):
+    fitter.meanwhile = {
+        "variant": lambda: site.call(refits.choose_variant, "no-cookies"),
+        "activation": lambda: site.publish(model),
+    }[change]
+    result = site.refit()
+    assert "while it was being fitted" in result.refused
+    assert site.active != result.version
+
+
+def test_a_model_is_not_published_under_a_domain_adopted_meanwhile(site, fitter):
+    fitter.meanwhile = lambda: site.call(
+        settings.adopt_domain, hotels(HOTELS.replace('stars = "number"', ""))
+    )
+    with pytest.raises(SojournError, match="differs"):
+        site.refit()
+    assert site.call(models.listing) == []
+
+
+def test_a_corrupt_active_model_is_replaced(site, fitter):
+    site.corrupt(site.refit().version)
+    assert site.refit().version == site.active
+    assert fitter.previous is None
+
+
+def test_a_second_refit_gives_way(site, fitter):
+    second = []
+    fitter.meanwhile = lambda: second.append(site.refit(wait=False))
+    site.refit()
+    assert second == [None]
+    assert site.sql(OUTCOMES) == [("published",)]
+
+
+def test_of_many_at_once_one_gets_the_lease(empty_site):
+    barrier, taken = threading.Barrier(5), []
+
+    def take():
+        barrier.wait()
+        taken.append(empty_site.call(refits.acquire, 100))
+
+    threads = [threading.Thread(target=take) for _ in range(5)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert taken.count(None) == 4
+
+
+def test_a_refit_that_lost_its_lease_publishes_nothing(site, fitter, monkeypatch):
+    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 3600)
+
+    def stall():
+        site.age_refits("31 seconds")
+        assert site.call(refits.acquire, 200)
+
+    fitter.meanwhile = stall
+    with pytest.raises(lease.LeaseLost):
+        site.refit()
+    assert site.call(models.listing) == []
+    assert site.sql(OUTCOMES) == [("abandoned",), ("running",)]
+
+
+def test_the_heartbeat_renews_the_lease_and_a_stop_returns_it(empty_site, monkeypatch):
+    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.05)
+    refit_id = empty_site.call(refits.acquire, 100)
+    empty_site.age_refits("1 hour")
+    with pytest.raises(KeyboardInterrupt), lease.Lease(empty_site.engine, refit_id) as held:
+        held.report("Sampling", 0.5)
+        wait_until(
+            lambda: (row := empty_site.call(refits.running)) and row.stage == "Sampling", "a heartbeat"
+        )
+        raise KeyboardInterrupt
+    assert empty_site.sql(OUTCOMES) == [("stopped",)]
+    assert empty_site.call(refits.failures) == []
