@@ -46,6 +46,11 @@ def kernel(function: Function) -> Function:
     return _compile(function)
 
 
+def borrowing(function: Function) -> Function:
+    """Like `kernel`, for one that makes no array. It skips reference counts, which threads fight over."""
+    return _compile(function, _nrt=False)
+
+
 def inlined(function: Function) -> Function:
     """Like `kernel`, for a small helper that must melt into its caller's loop."""
     return _compile(function, forceinline=True)

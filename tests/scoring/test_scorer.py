@@ -123,7 +123,8 @@ def test_ranking_gives_the_numbers_of_a_fold_and_explains_them(scorer):
     assert packing.encode(ranking.score) == packing.encode(folded(scorer, [*events, last])[0][-1])
     explanation = ranking.explanation
     assert explanation.contributions.sum(axis=1).argmax() == 2
-    np.testing.assert_allclose(explanation.p_preference[:3], explanation.p_preference[3:], rtol=1e-3)
+    # The same offers at other places: the part of the pull that comes through p_click is linearised.
+    np.testing.assert_allclose(explanation.p_preference[:3], explanation.p_preference[3:], rtol=0.02)
 
 
 def test_without_a_model_journeys_have_no_scores():

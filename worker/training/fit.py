@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
-from model.gibbs.fit import sample
+from model.gibbs.fit import most_customers, sample
 
 from model.stage.stage import Stage
 from model.visits.fit import fit as fit_visits
@@ -49,7 +49,8 @@ def fit(
     shape = encoding.shape(options.variant)
     occasions, rows = Occasions(domain, encoding, shape, now), MomentRows(encoding, now, shape.customers)
     for done, journeys in enumerate(shuffled_journeys(histories, domain, options.seed), 1):
-        occasions.add(journeys)
+        if done <= most_customers(shape):
+            occasions.add(journeys)
         rows.add(journeys)
         report("Reading journeys", done / len(histories))
     data, delays, remaining = occasions.finish()
