@@ -1,0 +1,128 @@
+"""The demo's steps, in order."""
+
+import shlex
+import time
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+
+from worker.sandbox.demo import traveller
+from worker.sandbox.demo.screen import Screen
+from worker.sandbox.demo.stack import Stack, local_stack
+from worker.sandbox.simulator import Market, stream
+from worker.sandbox.simulator.trips import DAY
+from worker.store import examples, refits
+
+_DAYS = 120
+_LIVE = timedelta(minutes=20)
+"""The history ends this long ago, and the traveller's journey fills the time since."""
+_BATCH = 1000
+_BACKLOG = 4000
+"""The embedded Kafka drops the oldest records of a full partition, so the producer stays this close."""
+_READING_SECONDS = 0.4
+
+
+def tour(customers: int, seed: int, effort: float, report: Path | None, keep: bool) -> None:
+    screen = Screen()
+    market = Market(customers, seed, discounts=True, end=datetime.now(UTC) - _LIVE, days=_DAYS)
+    screen.note("Starting a throwaway Postgres, an embedded Kafka and `sojourn run`")
+    with local_stack() as stack:
+        _stream_history(stack, screen, market)
+        _refit(stack, screen, effort)
+        customer_id = _follow(stack, screen, market)
+        _look_up(stack, screen, customer_id)
+        screen.say()
+        if report:
+            screen.note("Drawing the model: `sojourn report`")
+            stack.sojourn("report", "--out", str(report))
+            screen.say(f"The model, in pictures: {report}")
+        if keep:
+            _stay(stack, screen)
+    screen.note(
+        "Done. Postgres, Kafka and their data are gone." + " Add --keep to explore them." * (not keep)
+    )
+
+
+def _stream_history(stack: Stack, screen: Screen, market: Market) -> None:
+    screen.note(f"Streaming {_DAYS} days of {market.customers:,} simulated travellers through Kafka")
+    with screen.progress() as tell:
+        for event in stream(market):
+            stack.publisher.send(event)
+            if stack.publisher.sent % _BATCH == 0:
+                stack.catch_up(_BACKLOG)
+                left = market.end - datetime.fromisoformat(event["time"])
+                tell(f"{stack.publisher.sent:,} events", 1 - left.total_seconds() / (market.days * DAY))
+        stack.catch_up()
+    screen.note(f"The worker has stored {stack.publisher.sent:,} events")
+
+
+def _refit(stack: Stack, screen: Screen, effort: float) -> None:
+    reason = stack.wait_for(lambda connection: refits.plan(connection).due_reason, "call for a refit")
+    screen.note(f"It calls for a refit, because {reason}: `sojourn refit --if-due`")
+    with screen.progress() as tell:
+
+        def watch() -> None:
+            with stack.engine.connect() as connection:
+                if refit := refits.running(connection):
+                    tell(refit.stage.capitalize(), refit.fraction)
+                elif refits.latest(connection, "published"):
+                    tell("Rescoring", 1.0)
+
+        summary = stack.sojourn("refit", "--if-due", "--effort", str(effort), meanwhile=watch)
+    screen.note("The worker takes up the model without a restart")
+    screen.say(f"\n{summary}")
+    screen.heading("The kinds of journey that the model found")
+    with stack.engine.connect() as connection:
+        screen.table(examples.contexts(connection))
+
+
+def _follow(stack: Stack, screen: Screen, market: Market) -> str:
+    """Each line is read from Postgres, after its event has gone through Kafka and the worker."""
+    events = traveller.next_purchase(market, _LIVE.total_seconds())
+    customer_id = events[0]["customer_id"]
+    screen.heading(f"Traveller {customer_id} is back. The scores after each event, live")
+    line = " {:<36} {:>10}  {:<8}  {}".format
+    screen.say(line("", "p_purchase", "context", "best offer on page"), "bold")
+    for event, words in zip(events, traveller.describe(events), strict=True):
+        stack.publisher.send(event)
+        stack.publisher.flush()
+        look = partial(examples.scores_after, customer_id=customer_id, event_id=event["event_id"])
+        scores = stack.wait_for(look, "score an event")
+        if event["type"] == "purchase":
+            screen.say(f" {words}", "green")
+            break
+        context = f"{scores.context_id} ({scores.probability:.0%})"
+        screen.say(
+            line(words, f"{scores.p_purchase:.1%}", context, f"{scores.offer_id} ({scores.p_choice:.0%})")
+        )
+        time.sleep(_READING_SECONDS * screen.watched)
+    return customer_id
+
+
+def _look_up(stack: Stack, screen: Screen, customer_id: str) -> None:
+    for heading, query, values in (
+        (
+            "Scores are plain SQL. This traveller's latest journeys",
+            examples.JOURNEYS,
+            {"customer": customer_id},
+        ),
+        ("Who is likeliest to come back this week", examples.RETURNERS, {}),
+    ):
+        with stack.engine.connect() as connection:
+            written, rows = examples.show(connection, query, **values)
+        screen.heading(heading)
+        screen.say(f"{written}\n", "cyan")
+        screen.table(rows)
+
+
+def _stay(stack: Stack, screen: Screen) -> None:
+    try:
+        screen.heading("Everything stays up until Ctrl-C. In another terminal:")
+        for name, value in stack.settings.items():
+            screen.say(f"export {name}={shlex.quote(value)}")
+        screen.say('psql "$SOJOURN_DATABASE_URL"')
+        screen.say("sojourn promotions --randomised")
+        while True:
+            time.sleep(3600)
+    except KeyboardInterrupt:
+        screen.say()
