@@ -75,7 +75,9 @@ def _chances(
         (flows.came_back + flows.came_back_to_buy, flows.stayed_away, 0),
         (flows.came_back_to_buy, flows.came_back, -7),
     ):
-        likelihood = logit_likelihood(design.matrix, *(np.bincount(cell, n) * 1.0 for n in (yes, no)))
+        likelihood = logit_likelihood(
+            design.matrix, *np.array([np.bincount(cell, yes), np.bincount(cell, no)])
+        )
         draws = maximise(likelihood, design.prior.with_intercept(usual)).draws(DRAWS, rng)
         odds = np.clip(matrix @ draws.T, -25, 25).reshape(_VISITS, _DEPTHS, len(grid), DRAWS)
         chances.append(expit(odds).swapaxes(2, 3))

@@ -8,7 +8,6 @@ from scipy.special import expit
 from model.facts import VISIT_GAP, Facts, Moments, Then
 
 HOUR, DAY = 3600.0, 86_400.0
-DATA_END = 1_750_000_000
 TERMS = (
     *("constant", "discount", "away_days", "page_minutes", "visit_minutes"),
     *("visit_2", "visit_3", "visit_4_on", "log_depth"),
@@ -108,7 +107,7 @@ def settled(chain, discount, journeys=300_000):
     return simulate(replace(chain, discounts=(discount,), follow_up=np.inf), journeys, seed=99)
 
 
-def events(moments, revenue=True, offer_price=None):
+def events(moments, data_end=1_750_000_000, revenue=True, offer_price=None):
     """The same journeys as native events, placed so that the last wait of each ends with the data.
 
     `offer_price` turns a discount into the price shown on the page's one offer.
@@ -117,7 +116,7 @@ def events(moments, revenue=True, offer_price=None):
     for journey in np.split(np.arange(len(moments.then)), np.flatnonzero(np.diff(moments.journey)) + 1):
         ages = moments.facts[journey, column("age")]
         length = ages[-1] + moments.wait[journey[-1]]
-        start = DATA_END - length
+        start = data_end - length
         customer = {"customer_id": f"c{moments.journey[journey[0]]}"}
         for row, age in zip(journey, ages, strict=True):
             discount = moments.facts[row, column("discount")]

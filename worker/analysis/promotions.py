@@ -30,7 +30,8 @@ from worker.analysis.promotions_result import (
 from worker.domain.domain import Domain
 from worker.domain.values import number
 from worker.errors import SojournError
-from worker.journeys.history import Histories, data_end, shuffled_journeys
+from worker.events.event import Kind
+from worker.journeys.history import Histories, shuffled_journeys
 from worker.training.moments import MomentRows
 from worker.training.survey import survey
 
@@ -54,8 +55,16 @@ class Question:
 
 
 def promotions(histories: Histories, domain: Domain, question: Question) -> Promotions:
-    """Raises `NothingToCompare` if discounts do not vary or nothing was bought."""
-    rows = MomentRows(survey(histories, domain, 0, None), data_end(histories))
+    """Raises `NothingToCompare` if discounts do not vary, nothing was bought, or journeys are too few."""
+    now, shown = 0, set()
+    for events in histories:
+        now = max(now, events[-1].time)
+        shown.update(event.discount or 0.0 for event in events if event.kind is Kind.PAGE)
+    _grid(np.array(list(shown)), question.step)  # refuse before the slow part
+    try:
+        rows = MomentRows(survey(histories, domain, 0, None), now)
+    except SojournError as error:
+        raise NothingToCompare(f"The response to discounts cannot be estimated. {error}") from error
     amounts = []
     for journeys in shuffled_journeys(histories, domain, 0):
         rows.add(journeys)
