@@ -91,6 +91,7 @@ def main(customers: int, batch: int, cold: bool) -> None:
         server, started = server_seconds(postgres.pid), time.thread_time_ns()
         for start in range(0, len(records), batch):
             worker.apply(records[start : start + batch])
+        worker.rest()
         spent["storing"] = time.thread_time_ns() - started - spent.total()
         spent["Postgres"] = round(1e9 * (server_seconds(postgres.pid) - server))
         print(f"{len(records):,} events, {pages:,} pages, {customers:,} customers, batches of {batch}")

@@ -44,9 +44,10 @@ CREATE TABLE sojourn_store.customers (
     state_format integer,
     mean real[],
     sd real[],
+    tail bytea NOT NULL DEFAULT '',
     state bytea
 ) WITH (
-    fillfactor = 70, toast_tuple_target = 2600,
+    fillfactor = 70,
     autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_cost_delay = 0,
     toast.autovacuum_vacuum_scale_factor = 0.05, toast.autovacuum_vacuum_cost_delay = 0
 );

@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.store.site import assert_stored, by_customer, feed, page, records, sql, untidy, worker
-from worker.ingest import update
+from tests.store.site import DOMAIN, assert_stored, by_customer, feed, page, records, sql, untidy, worker
+from worker.ingest import lookup, states, update
+from worker.scoring.scorer import Scorer
+from worker.store import customers
 from worker.store import events as stored_events
 
 
@@ -126,3 +128,24 @@ def test_a_bots_late_event_waits_while_others_are_scored(engine):
     assert sql(engine, listed) == [("bot", True), ("person", False)]
     pipeline.settle(patient=True)
     assert_stored(engine, events + late, None)
+
+
+@pytest.mark.parametrize("cache_bytes", [0, 10**7])
+def test_the_saved_state_and_its_tail_make_the_present_one(engine, publish, model, cache_bytes):
+    version, scorer = publish(model), Scorer(DOMAIN, model)
+    pipeline, events, saves = worker(engine, cache_bytes=cache_bytes), [], set()
+    for n in range(20):
+        events.append(page("c", f"é{n}", n))
+        pipeline.apply(records(events[-1:]))
+        history = by_customer(events)["c"]
+        fresh = scorer.start()
+        scorer.fold(fresh, history, None)
+        with engine.connect() as connection:
+            assert scorer.pack(lookup.current(connection, scorer, version, "c")[0]) == scorer.pack(fresh)
+            row = customers.read(connection, ["c"], [0])["c"]
+        assert len(row.tail_keys) < states.TAIL_EVENTS
+        saves.add(row.state)
+    assert len(saves - {None}) == (2 if cache_bytes else 18)
+    pipeline.rest()
+    assert sql(engine, "SELECT tail FROM sojourn_store.customers") == [(b"",)]
+    assert_stored(engine, events, model)

@@ -53,5 +53,6 @@ def command(
     except SojournError as error:
         failure = error  # what was stored before it still gets its scores
     print_counts(job.counts + settle(pipeline))
+    pipeline.rest()
     if failure:
         raise failure

@@ -1,6 +1,6 @@
 """One customer's state, for a reader who stores nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from sqlalchemy import Connection
@@ -10,11 +10,12 @@ from worker.ingest.refold import refold
 from worker.scoring.scorer import Scorer
 from worker.scoring.state import FORMAT, State
 from worker.store import customers, events, sign_ins
+from worker.store.compression import expand
 from worker.store.customers import Customer
 
 
 def is_current(row: Customer, model_version: int | None) -> bool:
-    """Whether the stored state reflects all of the customer's events, under this model and this code."""
+    """Whether the saved state and its tail hold all the customer's events, under this model and code."""
     return not row.stale and (
         not row.events or (row.model_version, row.state_format) == (model_version, FORMAT)
     )
@@ -30,8 +31,13 @@ def current(
     if row and row.linked:
         customer_id = sign_ins.customer(connection, any_id)
         row = customers.read(connection, [customer_id], [0]).get(customer_id)
-    if row is None or is_current(row, model_version):
-        return scorer.unpack(row.state) if row and row.state else scorer.start(), fetch
-    outline = events.outlines(connection, [customer_id]).get(customer_id)
-    compressed = events.bodies(connection, outline.heads if outline else [])
-    return refold(connection, scorer, compressed, lambda event, error: None)[0], fetch
+    if row is None:
+        return scorer.start(), fetch
+    if is_current(row, model_version):
+        keys = row.tail_keys
+        compressed: Iterable[bytes | None] = map(events.find(connection, keys).get, keys) if keys else ()
+        saved = expand(row.state) if row.state else None
+    else:
+        outline = events.outlines(connection, [customer_id]).get(customer_id)
+        compressed, saved = events.bodies(connection, outline.heads if outline else []), None
+    return refold(connection, scorer, compressed, lambda event, error: None, saved)[0], fetch

@@ -1,8 +1,10 @@
 """The one transaction: events, states, scores and rejections commit together, with what the caller adds."""
 
+import gc
 import logging
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from sqlalchemy import Connection, Engine
@@ -12,24 +14,36 @@ from worker.events.reader import Reader
 from worker.events.record import Record
 from worker.ingest.admission import Contended, Locks, admit, drop_removed, ids_named
 from worker.ingest.batch import Batch, Counts, read
-from worker.ingest.cache import StateCache
+from worker.ingest.states import States
 from worker.ingest.update import Update
 from worker.scores import JourneyScore
 from worker.scoring.scorer import Scorer
 from worker.store import customers, models, rejections, settings
 from worker.store.database import Conflict
 from worker.store.settings import Rules
+from worker.store.vacuum import Vacuum
 
 REFOLD_BUDGET = 20_000
 """The most stored events that one batch folds again. Customers beyond it wait for `settle`."""
 CACHE_BYTES = 48 * 2**20
 _SETTLED_AT_ONCE = 200, 5_000  # customers, events
-_REST = 4.0  # after a patient `settle`, in multiples of the time that it took
+_SAVED_AT_ONCE = 500
+_PAUSE = 4.0  # after a patient `settle`, in multiples of the time that it took
 _LOOK_EVERY = 2.0  # seconds
 _CONFLICTS = 8  # enough waits for a lock to outlast a frozen holder
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """A batch is tens of thousands of containers, none in a cycle. The collector would keep walking them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 class Pipeline:
@@ -45,8 +59,10 @@ class Pipeline:
         self.domain = domain
         self.model_version: int | None = None
         self._reader = reader
-        self._cache = StateCache(cache_bytes)
+        self._cache_bytes = cache_bytes
+        self._vacuum = Vacuum(engine)
         self._scorer: Scorer
+        self._states: States
         self._followed: Rules | None = None  # when the scorer was made
         self._settled_to = ""
         self._settle_at = 0.0
@@ -55,6 +71,7 @@ class Pipeline:
         """Check the database, load the model and compile, so that the first batch is as quick as the rest."""
         self._transact(lambda connection, rules: None)
 
+    @_without_collections()
     def apply(
         self,
         records: Sequence[Record],
@@ -77,7 +94,7 @@ class Pipeline:
             if batch.arrivals:
                 if rules.domain_fingerprint is None:
                     settings.record_domain(connection, self.domain)
-                locks = Locks(connection, ids_named(batch) | (contended - erased), self._cache.version)
+                locks = Locks(connection, ids_named(batch) | (contended - erased), self._states.version)
                 changes = admit(connection, batch, locks, self.domain)
                 update = self._update(connection, batch)
                 update.apply(changes, locks.rows, budget)
@@ -94,6 +111,7 @@ class Pipeline:
             except Contended as more:
                 contended |= more.customer_ids
 
+    @_without_collections()
     def rescore(
         self, customer_ids: Collection[str], prepare: Callable[[Connection], None] | None = None
     ) -> Counts:
@@ -127,9 +145,10 @@ class Pipeline:
                 progress(done)
             if patient or not chosen:
                 now = time.monotonic()
-                self._settle_at = now + (_REST * (now - started) if chosen else _LOOK_EVERY)
+                self._settle_at = now + (_PAUSE * (now - started) if chosen else _LOOK_EVERY)
                 return counts
 
+    @_without_collections()
     def _settle_some(self, connection: Connection, rules: Rules) -> tuple[list[str], Counts]:
         most, room = _SETTLED_AT_ONCE
         chosen: list[str] = []
@@ -143,6 +162,12 @@ class Pipeline:
         locked = customers.lock_existing(connection, chosen)
         return chosen, self._refold(connection, [name for name, stale in locked.items() if stale])
 
+    def rest(self) -> None:
+        """Save the states that are in memory, before a planned exit, so that the next worker folds less."""
+        while self._transact(lambda connection, rules: self._states.release(_SAVED_AT_ONCE)):
+            pass
+        self._vacuum.wait()
+
     def _refold(self, connection: Connection, customer_ids: Collection[str]) -> Counts:
         batch = Batch()
         update = self._update(connection, batch)
@@ -153,7 +178,7 @@ class Pipeline:
         return batch.counts()
 
     def _update(self, connection: Connection, batch: Batch) -> Update:
-        return Update(connection, batch, self.domain, self._scorer, self.model_version, self._cache)
+        return Update(connection, batch, self.domain, self._scorer, self.model_version, self._states)
 
     def _transact(self, work: Callable[[Connection, Rules], Result]) -> Result:
         if self._followed is None:
@@ -166,8 +191,12 @@ class Pipeline:
                     rules = settings.enter(connection)
                     if rules.domain_fingerprint not in (None, self.domain.fingerprint):
                         settings.check(connection, self.domain)
-                    if self._followed and rules.model == self._followed.model:
-                        return work(connection, rules)
+                    if following := self._followed and rules.model == self._followed.model:
+                        result = work(connection, rules)
+                        saved = self._states.save(connection)
+                if following:
+                    self._vacuum.note(saved)
+                    return result
                 self._follow(rules)
             except Conflict:
                 conflicts += 1
@@ -183,5 +212,6 @@ class Pipeline:
         scorer = Scorer(self.domain, model)
         scorer.warm_up()
         self._scorer, self.model_version, self._followed = scorer, version, rules
+        self._states = States(scorer, self._cache_bytes)
         if version is not None:
             log.info("Scoring with model %d", version, extra={"model_version": version})

@@ -1,4 +1,4 @@
-"""Folding a customer from their first event, in bounded memory."""
+"""Folding a customer's stored events, in bounded memory."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -11,6 +11,7 @@ from worker.scores import CustomerScore, JourneyScore
 from worker.scoring.scorer import Scorer
 from worker.scoring.state import State
 from worker.store import events
+from worker.store.compression import expand
 from worker.store.database import Outage
 
 _BYTES_AT_ONCE = 2 * 2**20  # of JSON; decoded, it takes about five times as much
@@ -19,15 +20,20 @@ Failure = Callable[[Event, Exception], None]
 
 
 def refold(
-    connection: Connection, scorer: Scorer, compressed: Iterable[bytes | None], failed: Failure
+    connection: Connection,
+    scorer: Scorer,
+    compressed: Iterable[bytes | None],
+    failed: Failure,
+    saved: bytes | None = None,
 ) -> tuple[State, CustomerScore]:
-    """An event that the scorer raises on is reported to `failed`, and left out."""
-    state = scorer.start()
+    """Fold from a packed state, or the start. An event that the scorer raises on is reported and left out."""
+    state = scorer.unpack(saved) if saved else scorer.start()
     total = CustomerScore([], None, None, 0, 0)
     journeys: dict[str, JourneyScore] = {}
     for number, run in enumerate(_runs(compressed)):
         fetch = partial(_fetch, connection, {event.key: event for event in run})
-        saved = scorer.pack(state) if number else None
+        if number:
+            saved = scorer.pack(state)
         try:
             scores = [scorer.fold(state, run, fetch)]
         except (Outage, MemoryError):
@@ -49,7 +55,7 @@ def refold(
 
 def _runs(compressed: Iterable[bytes | None]) -> Iterator[list[Event]]:
     run, size = [], 0
-    for body in map(events.expand, filter(None, compressed)):
+    for body in map(expand, filter(None, compressed)):
         run.append(decode(body))
         size += len(body)
         if size >= _BYTES_AT_ONCE:

@@ -14,14 +14,15 @@ from worker.events.failures import Rejected, explain
 from worker.events.record import Record
 from worker.ingest.admission import Changes, readable
 from worker.ingest.batch import STORED, Arrival, Batch, fault
-from worker.ingest.cache import StateCache
 from worker.ingest.lookup import is_current
 from worker.ingest.refold import refold
+from worker.ingest.states import WORTH_SAVING, Held, States
 from worker.journeys.history import MAX_EVENTS
-from worker.scores import CustomerScore, JourneyScore
+from worker.scores import JourneyScore
 from worker.scoring.scorer import Scorer
-from worker.scoring.state import FORMAT, State
+from worker.scoring.state import FORMAT
 from worker.store import customers, events, journeys
+from worker.store.compression import expand
 from worker.store.customers import Customer, Folded, Unfolded
 from worker.store.database import Outage
 from worker.store.rejections import Rejection
@@ -42,14 +43,14 @@ class Update:
         domain: Domain,
         scorer: Scorer,
         model_version: int | None,
-        cache: StateCache,
+        states: States,
     ) -> None:
         self._connection = connection
         self._batch = batch
         self._domain = domain
         self._scorer = scorer
         self._model_version = model_version
-        self._cache = cache
+        self._states = states
         self._fetch = partial(events.fetch, connection)
         self._version = secrets.randbits(62) + 1
         self._folded: list[Folded] = []
@@ -61,8 +62,17 @@ class Update:
         """Fold new events that come in order. Refold the other customers, the lightest first, until
         `budget` events are spent, and leave the rest stale."""
         behind: dict[str, list[Arrival]] = {customer_id: [] for customer_id in changes.rewritten}
+        current = {
+            name: rows[name]
+            for name in changes.added
+            if name not in behind and is_current(rows[name], self._model_version)
+        }
+        held = self._states.take(current)
+        missing = [key for name, row in current.items() if name not in held for key in row.tail_keys]
+        tails = events.find(self._connection, missing) if missing else {}
         for customer_id, arrivals in changes.added.items():
-            if customer_id in behind or not self._advance(customer_id, rows[customer_id], arrivals):
+            row = current.get(customer_id)
+            if not (row and self._advance(customer_id, row, arrivals, held.pop(customer_id, None), tails)):
                 behind[customer_id] = self._vet(arrivals)
         chosen = []
         for customer_id in sorted(behind, key=lambda name: rows[name].events):
@@ -101,25 +111,32 @@ class Update:
             journeys.write(connection, whose, scores, self._model_version)
         return scores
 
-    def _advance(self, customer_id: str, row: Customer, arrivals: list[Arrival]) -> bool:
+    def _advance(
+        self,
+        customer_id: str,
+        row: Customer,
+        arrivals: list[Arrival],
+        held: Held | None,
+        tails: dict[EventKey, bytes],
+    ) -> bool:
         """The incremental path. False if it will not do."""
-        if not is_current(row, self._model_version):
-            return False
         new = [arrival.event for arrival in arrivals]
         if len(new) > 1:
             new.sort(key=lambda event: event.order)
-        scorer, room = self._scorer, MAX_EVENTS - row.events
+        total = row.events + len(new)
         try:
-            state = self._cache.take(customer_id, row.version)
-            if state is None:
-                if row.events and row.state is None:  # the cache held it, until this batch pushed it out
-                    row = customers.read(self._connection, [customer_id], [0])[customer_id]
-                state = scorer.unpack(row.state) if row.state else scorer.start()
-            if (state.last is not None and new[0].order <= state.last) or 0 < room < len(new):
+            held, tail = (held, []) if held else self._states.restore(row, tails)
+            last = tail[-1].order if tail else held.state.last
+            if (last is not None and new[0].order <= last) or row.events < MAX_EVENTS < total:
                 return False
-            if room > 0:
-                score = scorer.fold(state, new, self._fetch)
-                self._keep(customer_id, row.events + len(new), new[-1].time, state, score, False)
+            if total <= MAX_EVENTS:
+                score = self._scorer.fold(held.state, tail + new, self._fetch)
+                keys = [event.key for event in new]
+                self._folded.append(Folded(customer_id, total, new[-1].time, score, keys, False))
+                held.version, held.events = self._version, total
+                held.tail_events += len(new)
+                held.tail_bytes += sum([len(arrival.body) for arrival in arrivals])
+                self._states.put(customer_id, held)
                 return True
         except (Outage, MemoryError):
             raise
@@ -142,16 +159,14 @@ class Update:
                 thinned.append(customer_id)
             else:
                 score.unscored += outline.events - len(outline.heads)
-                self._keep(customer_id, outline.events, outline.last_time, state, score, True)
+                brief = outline.events < WORTH_SAVING
+                tail = [head.key for head in outline.heads] if brief else []
+                self._folded.append(Folded(customer_id, outline.events, outline.last_time, score, tail, True))
+                self._states.put(
+                    customer_id, Held(state, 0, self._version, outline.events, len(tail)), not brief
+                )
         if thinned:
             self.refold(thinned)
-
-    def _keep(
-        self, customer_id: str, count: int, last_time: int, state: State, score: CustomerScore, afresh: bool
-    ) -> None:
-        packed = self._scorer.pack(state)
-        self._folded.append(Folded(customer_id, count, last_time, score, packed, afresh))
-        self._cache.put(customer_id, self._version, state, len(packed))
 
     def _count(self, customer_id: str, arrivals: list[Arrival], stale: bool) -> None:
         last_time = max((arrival.event.time for arrival in arrivals), default=None)
@@ -174,9 +189,7 @@ class Update:
                 return
             cause = Rejected("scoring failed", explain(error), event.customer_id)
         if record is None:
-            record = Record(
-                events.expand(events.find(self._connection, [event.key])[event.key]), STORED, 0, 0
-            )
+            record = Record(expand(events.find(self._connection, [event.key])[event.key]), STORED, 0, 0)
         self._batch.rejections.append(Rejection(record, cause))
         removed.append(event.key)
 

@@ -16,6 +16,7 @@ from worker.ingest.batch import fault
 from worker.journeys.tracker import MAX_EVENTS, Tracker
 from worker.retention.burial import bury
 from worker.store import customers, events, removal, settings
+from worker.store.compression import expand
 
 _AT_ONCE = 100
 Item = TypeVar("Item")
@@ -119,7 +120,7 @@ def _in_recent_journeys(
     members: dict[int, list[EventKey]] = {}
     recent: set[int] = set()
     for body in filter(None, compressed):
-        event = decode(events.expand(body))
+        event = decode(expand(body))
         if fault(event, domain):
             continue
         archive.add(event)

@@ -6,8 +6,11 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import Connection
 
+from worker.events.event import EventKey
 from worker.scores import CustomerScore
 from worker.store import wire
+
+_BYTES_AT_ONCE = 2**20  # libpq moves what is left of a message after every partial send
 
 
 class Customer(NamedTuple):
@@ -17,7 +20,14 @@ class Customer(NamedTuple):
     events: int
     model_version: int | None
     state_format: int | None
-    state: bytes | None  # also None where the reader holds this version already
+    # These two are None where the reader holds this version already.
+    tail: bytes | None
+    state: bytes | None
+
+    @property
+    def tail_keys(self) -> list[EventKey]:
+        parts = (self.tail or b"").decode().split("\0")
+        return list(zip(parts[0::2], parts[1::2], strict=False))
 
 
 class Folded(msgspec.Struct, gc=False):
@@ -27,8 +37,14 @@ class Folded(msgspec.Struct, gc=False):
     events: int
     last_time: int
     score: CustomerScore
+    tail: list[EventKey]  # to be added
+    afresh: bool  # otherwise the saved state and its tail stand, as do preferences that the score leaves out
+
+
+class Saved(NamedTuple):
+    customer_id: str
+    version: int
     state: bytes
-    afresh: bool  # otherwise, preferences that the score leaves out stand
 
 
 class Unfolded(NamedTuple):
@@ -58,7 +74,7 @@ def read(connection: Connection, ids: Sequence[str], held: Sequence[int]) -> dic
     """`held` is the version of each customer's state that the reader has in memory."""
     statement = """
         SELECT customer_id, version, linked, stale, events, model_version, state_format,
-               CASE WHEN version <> held AND NOT stale THEN state END
+               CASE WHEN version <> held THEN tail END, CASE WHEN version <> held AND NOT stale THEN state END
         FROM unnest(%b::text[], %b::bigint[]) AS wanted (customer_id, held)
         JOIN sojourn_store.customers USING (customer_id)"""
     found = wire.rows(connection, statement, wire.texts(ids), wire.bigints(held))
@@ -76,14 +92,15 @@ def write(
         UPDATE sojourn_store.customers c SET
             version = %s, model_version = %s, state_format = %s, stale = false, events = new.events,
             orphans = new.orphans, unscored = new.unscored, last_event_at = new.last_event_at,
-            state = new.state,
+            state = CASE WHEN NOT afresh THEN c.state END,
+            tail = CASE WHEN afresh THEN new.tail ELSE c.tail || new.tail END,
             mean = CASE WHEN c1 > c0 THEN flat[c0 + 1 : c1] WHEN NOT afresh THEN c.mean END,
             sd = CASE WHEN c2 > c1 THEN flat[c1 + 1 : c2] WHEN NOT afresh THEN c.sd END
         FROM (SELECT %b::real[] AS flat) reals, (
             SELECT unnest(%b::integer[]) AS c0, unnest(%b::integer[]) AS c1, unnest(%b::integer[]) AS c2,
                    unnest(%b::text[]) AS customer_id, unnest(%b::integer[]) AS events,
                    unnest(%b::integer[]) AS orphans, unnest(%b::integer[]) AS unscored,
-                   unnest(%b::timestamptz[]) AS last_event_at, unnest(%b::bytea[]) AS state,
+                   unnest(%b::timestamptz[]) AS last_event_at, unnest(%b::bytea[]) AS tail,
                    unnest(%b::boolean[]) AS afresh
         ) new WHERE c.customer_id = new.customer_id"""
     wire.rows(
@@ -98,9 +115,30 @@ def write(
         wire.integers([each.score.orphans for each in folded]),
         wire.integers([each.score.unscored for each in folded]),
         wire.times([each.last_time for each in folded]),
-        wire.blobs([each.state for each in folded]),
+        wire.blobs([_tail(each.tail) for each in folded]),
         wire.booleans([each.afresh for each in folded]),
     )
+
+
+def _tail(keys: list[EventKey]) -> bytes:
+    return "".join([f"{sender}\0{event_id}\0" for sender, event_id in keys]).encode()
+
+
+def save(connection: Connection, states: Sequence[Saved]) -> None:
+    """Never waits. A state is passed over if its row is locked elsewhere, or is at another version."""
+    statement = """
+        WITH free AS (
+            SELECT c.customer_id, new.state
+            FROM (SELECT unnest(%b::text[]) AS customer_id, unnest(%b::bigint[]) AS version,
+                         unnest(%b::bytea[]) AS state) new
+            JOIN sojourn_store.customers c ON c.customer_id = new.customer_id AND c.version = new.version
+            FOR NO KEY UPDATE OF c SKIP LOCKED
+        )
+        UPDATE sojourn_store.customers c SET state = free.state, tail = ''
+        FROM free WHERE c.customer_id = free.customer_id"""
+    for part in wire.portions(states, [len(each.state) for each in states], _BYTES_AT_ONCE):
+        ids, versions, blobs = zip(*part, strict=True)
+        wire.rows(connection, statement, wire.texts(ids), wire.bigints(versions), wire.blobs(blobs))
 
 
 def count(connection: Connection, unfolded: Sequence[Unfolded]) -> None:
@@ -127,7 +165,7 @@ def clear(connection: Connection, ids: Collection[str]) -> None:
     statement = """
         UPDATE sojourn_store.customers SET
             version = 0, stale = false, events = 0, orphans = 0, unscored = 0, last_event_at = NULL,
-            model_version = NULL, state_format = NULL, mean = NULL, sd = NULL, state = NULL
+            model_version = NULL, state_format = NULL, mean = NULL, sd = NULL, tail = '', state = NULL
         WHERE customer_id = ANY(%b::text[])"""
     wire.rows(connection, statement, wire.texts(ids))
 

@@ -1,29 +1,19 @@
 """The stored events. Whoever changes an id's events holds the lock on its row in `customers`."""
 
-import threading
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, overload
 
-import zstandard
 from sqlalchemy import Connection
 
 from worker.events.event import Event, EventKey, Kind
 from worker.events.native import decode
 from worker.journeys.history import MAX_EVENTS
 from worker.store import wire
+from worker.store.compression import compress_event, expand
 
 _BYTES_AT_ONCE = 4 * 2**20
 _CUSTOMERS_AT_ONCE = 500
 _KEYS = "unnest(%b::text[], %b::text[]) AS wanted (sender_id, event_id)"
-
-
-class _Codec(threading.local):
-    def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
-
-
-_codec = _Codec()
 
 
 class Head(NamedTuple):
@@ -68,7 +58,7 @@ def insert(connection: Connection, events: Sequence[Event], bodies: Sequence[byt
         wire.texts([event.customer_id for event in events]),
         wire.texts([event.event_id for event in events]),
         wire.texts(map(signs_in_from, events)),
-        wire.blobs(list(map(_codec.compress, bodies))),
+        wire.blobs(list(map(compress_event, bodies))),
     )
 
 
@@ -85,10 +75,6 @@ def find(connection: Connection, keys: Collection[EventKey]) -> dict[EventKey, b
                         WHERE e.sender_id = wanted.sender_id AND e.event_id = wanted.event_id LIMIT 1
                     ) found"""
     return {(row[0], row[1]): row[2] for row in wire.rows(connection, statement, *_columns(keys))}
-
-
-def expand(compressed: bytes) -> bytes:
-    return _codec.decompress(compressed)
 
 
 def fetch(connection: Connection, key: EventKey) -> Event:
@@ -130,13 +116,9 @@ def outlines(
 
 def bodies(connection: Connection, heads: Sequence[Head]) -> Iterator[bytes | None]:
     """Each event's compressed body, read a few megabytes at a time. None if it has been deleted since."""
-    start = size = 0
-    for end, head in enumerate(heads, 1):
-        size += head.size
-        if size >= _BYTES_AT_ONCE or end == len(heads):
-            keys = [each.key for each in heads[start:end]]
-            yield from map(find(connection, keys).get, keys)
-            start, size = end, 0
+    for part in wire.portions(heads, [head.size for head in heads], _BYTES_AT_ONCE):
+        keys = [head.key for head in part]
+        yield from map(find(connection, keys).get, keys)
 
 
 class Histories(Sequence[list[Event]]):

@@ -46,7 +46,8 @@ def delete_customers(connection: Connection, ids: Collection[str]) -> None:
 
 def drop_stale_states(connection: Connection, ids: Collection[str]) -> list[str]:
     """Empty the rows of those among these customers who are stale, and say who they are."""
-    statement = """UPDATE sojourn_store.customers SET state = NULL, mean = NULL, sd = NULL
+    statement = """UPDATE sojourn_store.customers
+                   SET version = 0, state = NULL, tail = '', mean = NULL, sd = NULL
                    WHERE stale AND customer_id = ANY(%b::text[]) RETURNING customer_id"""
     return [row[0] for row in wire.rows(connection, statement, wire.texts(ids))]
 

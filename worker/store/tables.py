@@ -68,7 +68,7 @@ customers = Table(
     "customers",
     metadata,
     Column("customer_id", Id, primary_key=True),
-    required("version", BigInteger),  # random, and new with every state
+    required("version", BigInteger),  # random, and new with every fold
     required("linked", Boolean),  # some sign-in has named this id as its previous one
     required("stale", Boolean),  # waiting to be folded afresh
     required("events", Integer),  # pages, clicks and purchases: 0 for an id that merged into another
@@ -79,7 +79,10 @@ customers = Table(
     Column("state_format", Integer),
     Column("mean", Reals),
     Column("sd", Reals),
-    Column("state", LargeBinary),
+    required(
+        "tail", LargeBinary
+    ),  # the keys of the events folded since `state` was saved, each part ending in NUL
+    Column("state", LargeBinary),  # under zstd; null if never saved
     Index("customers_stale", "customer_id", postgresql_where=text("stale")),
 )
 

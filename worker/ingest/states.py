@@ -1,0 +1,117 @@
+"""Customers' states: in memory while they are active, and saved to Postgres now and then.
+
+A state is several times the size of a page, so saving it with every event would cost more than all the rest.
+The customer's row holds the last state saved and the keys of the events folded since, its *tail*. Whoever
+lacks the state in memory folds the tail again, so a state that is never saved loses nothing but time.
+"""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+
+import msgspec
+from sqlalchemy import Connection
+
+from worker.events.event import Event, EventKey
+from worker.events.native import decode
+from worker.scoring.scorer import Scorer
+from worker.scoring.state import State
+from worker.store import compression, customers
+from worker.store.customers import Customer, Saved
+
+TAIL_EVENTS = 8
+TAIL_BYTES = 48 * 2**10
+"""A tail stays under both, which bounds what the ranking API and a restarted worker have to fold."""
+WORTH_SAVING = 3
+"""Events. Most visitors leave after fewer, and their state would outweigh everything else stored of them."""
+_OVERHEAD = 2048  # what a state's Python objects add, in the units of its packed size
+
+
+class Held(msgspec.Struct, gc=False):
+    """A state in memory. It is only as good as its version, which the customer's row must match.
+
+    Versions are random rather than counted, so a transaction that may or may not have committed, or a
+    database restored from an older copy, can only cause a miss.
+    """
+
+    state: State
+    packed_size: int = 0  # when last packed, if ever
+    version: int = 0
+    events: int = 0
+    tail_events: int = 0
+    tail_bytes: int = 0
+
+    @property
+    def weight(self) -> int:
+        return self.packed_size + self.tail_bytes // 4 + _OVERHEAD
+
+
+class States:
+    """One scorer's states. Past `packed_bytes`, the least recently used are saved and dropped."""
+
+    def __init__(self, scorer: Scorer, packed_bytes: int) -> None:
+        self._scorer = scorer
+        self._room = packed_bytes
+        self._held: OrderedDict[str, Held] = OrderedDict()
+        self._outbox: list[Saved] = []
+        self._new_size = 0  # of a state after a customer's first events
+
+    def version(self, customer_id: str) -> int:
+        held = self._held.get(customer_id)
+        return held.version if held else 0
+
+    def take(self, rows: Mapping[str, Customer]) -> dict[str, Held]:
+        """Those of these customers' states that are in memory. They leave it, since folding changes them."""
+        taken = {}
+        for customer_id, row in rows.items():
+            if (held := self._pop(customer_id)) and held.version == row.version:
+                taken[customer_id] = held
+        return taken
+
+    def restore(self, row: Customer, tails: Mapping[EventKey, bytes]) -> tuple[Held, list[Event]]:
+        """The saved state, and the tail that is still to be folded into it."""
+        packed = compression.expand(row.state) if row.state else b""
+        state = self._scorer.unpack(packed) if packed else self._scorer.start()
+        bodies = [compression.expand(tails[key]) for key in row.tail_keys]
+        held = Held(state, len(packed), tail_events=len(bodies), tail_bytes=sum(map(len, bodies)))
+        return held, list(map(decode, bodies))
+
+    def put(self, customer_id: str, held: Held, save: bool = False) -> None:
+        if save or held.tail_events >= TAIL_EVENTS or held.tail_bytes >= TAIL_BYTES:
+            self._post(customer_id, held)
+        elif not held.packed_size:
+            held.packed_size = self._new_size = self._new_size or len(self._scorer.pack(held.state))
+        self._pop(customer_id)
+        self._held[customer_id] = held
+        self._room -= held.weight
+        while self._room < 0:
+            self._evict()
+
+    def release(self, most: int) -> bool:
+        """Drop up to so many states, to be saved. False if there were none."""
+        count = min(most, len(self._held))
+        for _ in range(count):
+            self._evict()
+        return count > 0
+
+    def save(self, connection: Connection) -> int:
+        """Write the states that are due, after the customers' rows. Gives the bytes written."""
+        due, self._outbox = self._outbox, []
+        customers.save(connection, due)
+        return sum(len(each.state) for each in due)
+
+    def _pop(self, customer_id: str) -> Held | None:
+        held = self._held.pop(customer_id, None)
+        if held:
+            self._room += held.weight
+        return held
+
+    def _evict(self) -> None:
+        customer_id, held = self._held.popitem(last=False)
+        self._room += held.weight
+        if held.tail_events and held.events >= WORTH_SAVING:
+            self._post(customer_id, held)
+
+    def _post(self, customer_id: str, held: Held) -> None:
+        packed = self._scorer.pack(held.state)
+        self._outbox.append(Saved(customer_id, held.version, compression.compress_state(packed)))
+        held.packed_size, held.tail_events, held.tail_bytes = len(packed), 0, 0
