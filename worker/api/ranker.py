@@ -61,11 +61,12 @@ class Ranker:
         page = question.page
         version, scorer = self._follow(connection)
         state, fetch = lookup.current(connection, scorer, version, page.customer_id)
-        if state.last is not None and page.time < state.last[0]:
+        last = state.last
+        if last is not None and page.time < last[0]:
             if question.timed:
                 state = _state_at(connection, scorer, page)
             else:
-                page.time = state.last[0]  # the site's clock is ahead of ours
+                page.time = last[0]  # the site's clock is ahead of ours
         try:
             ranking = scorer.rank(state, page, fetch, question.explain)
         except Outage:

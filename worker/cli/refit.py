@@ -71,9 +71,8 @@ def command(
         from worker.cli.stages import stages
         from worker.refit.job import Request, refit
 
-        chosen = {"threads": cpus.available()} | {
-            name: each for name, each in choices.items() if each is not None
-        }
+        choices["threads"] = choices["threads"] or cpus.available()
+        chosen = {name: each for name, each in choices.items() if each is not None}
         with stages() as progress:
             result = refit(engine, domain, Request(wait=not if_due, **chosen), progress)
         click.echo(result.summary if result else "Another refit is running.")

@@ -10,6 +10,7 @@ from worker.events.fields import EPOCH
 from worker.events.native import decode
 from worker.journeys.history import Histories
 from worker.store import census, events
+from worker.store.compression import expand
 
 MAX_SIZE = 7_000_000
 """The most that a refit reads, in offers shown. An event counts as EVENT_SIZE offers beside its own."""
@@ -85,7 +86,7 @@ def _history(connection: Connection, outline: events.Outline) -> tuple[list[byte
     """A customer's compressed events and their size. Nothing for one past MAX_CUSTOMER_SIZE."""
     history, size = [], 0
     for body in filter(None, events.bodies(connection, outline.heads)):
-        size += EVENT_SIZE + max(len(decode(events.expand(body)).offer_ids), len(body) // _OFFER_BYTES)
+        size += EVENT_SIZE + max(len(decode(expand(body)).offer_ids), len(body) // _OFFER_BYTES)
         if size > MAX_CUSTOMER_SIZE:
             return [], 0
         history.append(body)

@@ -29,7 +29,7 @@ def rescore(
 
     Returns how many. If another model goes live meanwhile, it starts over under that one.
     """
-    pipeline = Pipeline(engine, domain, Reader())
+    pipeline = Pipeline(engine, domain, Reader(), cache_bytes=0)
     done = 0
     while True:
         with engine.begin() as connection:

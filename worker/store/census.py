@@ -1,10 +1,10 @@
 """Counts and lists of what is stored, for refits, rescoring and `status`. Most of these scan a table."""
 
 from datetime import datetime
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Text, cast, func, literal, or_, select, true
+from sqlalchemy import ColumnElement, Connection, Text, cast, func, literal, or_, select, true
 
+from worker.store.refits import AnyRow
 from worker.store.tables import customers, journeys, rejections
 
 _REAL = customers.c.events > 0  # not an id that merged into another
@@ -14,7 +14,7 @@ def journey_count(connection: Connection) -> int:
     return connection.execute(select(func.count()).select_from(journeys)).scalar_one()
 
 
-def journeys_since(connection: Connection, time: datetime) -> Row[Any]:
+def journeys_since(connection: Connection, time: datetime) -> AnyRow:
     """The `total` of journeys, those `begun` after a time, and those that have `moved` since."""
     return connection.execute(
         select(
@@ -52,7 +52,7 @@ def count_behind(connection: Connection, version: int | None, since: datetime | 
 
 def next_behind(
     connection: Connection, version: int | None, since: datetime | None, after: str, limit: int
-) -> list[Row[Any]]:
+) -> list[AnyRow]:
     """The `customer_id` and number of `events` of the next customers to rescore, in the order of ids."""
     found = select(customers.c.customer_id, customers.c.events).where(
         customers.c.customer_id > after, _behind(version, since)
@@ -60,7 +60,7 @@ def next_behind(
     return list(connection.execute(found.order_by(customers.c.customer_id).limit(limit)))
 
 
-def totals(connection: Connection) -> Row[Any]:
+def totals(connection: Connection) -> AnyRow:
     """Numbers of `customers`, and of their `events`, `orphans` and `unscored` events."""
     sums = [
         func.coalesce(func.sum(customers.c[name]), 0).label(name)

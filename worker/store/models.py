@@ -5,11 +5,12 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from sqlalchemy import Connection, Row, delete, exists, func, insert, select, update
+from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
 from worker.errors import SojournError
 from worker.events.fields import EPOCH
 from worker.store import refits, settings, wire
+from worker.store.refits import AnyRow
 from worker.store.tables import attributes, contexts, customers, models
 
 if TYPE_CHECKING:
@@ -37,12 +38,12 @@ def active_version(connection: Connection) -> int | None:
     return connection.scalar(select(models.c.model_version).where(models.c.active))
 
 
-def active(connection: Connection) -> Row[Any] | None:
+def active(connection: Connection) -> AnyRow | None:
     """The active model's row, with its `age` and without its draws."""
     return connection.execute(_SUMMARY.where(models.c.active)).first()
 
 
-def listing(connection: Connection) -> list[Row[Any]]:
+def listing(connection: Connection) -> list[AnyRow]:
     """Every model's row as `active` gives it, newest first."""
     return list(connection.execute(_SUMMARY.order_by(models.c.model_version.desc())))
 

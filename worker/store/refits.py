@@ -26,6 +26,8 @@ from sqlalchemy.dialects.postgresql import insert
 
 from worker.store.tables import Time, metadata, models, required
 
+AnyRow = Row[*tuple[Any, ...]]
+
 LEASE = timedelta(seconds=30)
 """A refit that has not been heard from for this long may be replaced."""
 PATIENCE = timedelta(minutes=1)
@@ -94,19 +96,19 @@ def _update_held(connection: Connection, refit_id: int, **values: Any) -> bool:
     return connection.execute(held.values(seen_at=func.now(), **values)).rowcount == 1
 
 
-def latest(connection: Connection, *outcomes: str) -> Row[Any] | None:
+def latest(connection: Connection, *outcomes: str) -> AnyRow | None:
     """The newest refit with one of these outcomes, and its `silence`: the time since it was last seen."""
     found = select(refits, _SILENCE.label("silence")).where(refits.c.outcome.in_(outcomes))
     return connection.execute(found.order_by(refits.c.refit_id.desc()).limit(1)).first()
 
 
-def running(connection: Connection) -> Row[Any] | None:
+def running(connection: Connection) -> AnyRow | None:
     """The refit that holds a live lease."""
     refit = latest(connection, "running")
     return refit if refit is not None and refit.silence <= LEASE else None
 
 
-def failures(connection: Connection) -> list[Row[Any]]:
+def failures(connection: Connection) -> list[AnyRow]:
     """The refits that failed or fell silent since the last that fitted a model, newest first."""
     since = select(func.coalesce(func.max(refits.c.refit_id), 0)).where(refits.c.outcome.in_(FITTED))
     failed = select(refits, _SILENCE.label("silence")).where(
@@ -122,7 +124,7 @@ def outcomes(connection: Connection) -> dict[str, int]:
     return dict.fromkeys(OUTCOMES, 0) | dict(connection.execute(counted).all())
 
 
-def plan(connection: Connection) -> Row[Any]:
+def plan(connection: Connection) -> AnyRow:
     return connection.execute(select(refit_plan)).one()
 
 
