@@ -2,7 +2,7 @@
 
 LLVM splits it into whatever the CPU has. A plain loop of 32 keeps its running sums in memory, and
 pays for an aliasing check each time round. Loads and stores are not checked against the array's bounds.
-Lanes support +, - and *, with each other and with scalars. All of this works only inside kernels.
+Lanes support +, -, * and /, with each other and with scalars. All of this works only inside kernels.
 """
 
 import operator
@@ -71,6 +71,7 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
 for _name in ("add", "sub", "mul"):
     _define(getattr(operator, _name), f"f{_name}")
     _define(getattr(operator, f"i{_name}"), f"f{_name}")
+_define(operator.truediv, "fdiv")
 
 
 def _primitive(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -172,5 +173,58 @@ def exp(_: Any, lanes: Any) -> Any:
             )
         exponent = builder.add(builder.fptosi(whole, _INDICES), _INDICES([127] * WIDTH))
         return builder.fmul(series, builder.bitcast(builder.shl(exponent, _INDICES([23] * WIDTH)), _VECTOR))
+
+    return _LANES(_LANES), lower
+
+
+@_primitive
+def larger(_: Any, a: Any, b: Any) -> Any:
+    """The greater of the two in each lane, or `b` where `a` is NaN."""
+
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        return _larger(builder, values[0], _spread(context, builder, values[1], b))
+
+    return _LANES(_LANES, b), lower
+
+
+@_primitive
+def by_sign(_: Any, test: Any, negative: Any, otherwise: Any) -> Any:
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", values[0], _VECTOR(None)), values[1], values[2])
+
+    return _LANES(_LANES, _LANES, _LANES), lower
+
+
+@_primitive
+def rough_exp2(_: Any, lanes: Any) -> Any:
+    """2^x with straight lines between whole powers: up to 6% high, in three instructions. At least 2^-40."""
+
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        power = _larger(builder, values[0], _VECTOR([-40.0] * WIDTH))
+        bits = builder.fmul(power, _VECTOR([2.0**23] * WIDTH), flags=_FLAGS)
+        bits = builder.fadd(bits, _VECTOR([127 * 2.0**23] * WIDTH), flags=_FLAGS)
+        return builder.bitcast(builder.fptosi(bits, _INDICES), _VECTOR)
+
+    return _LANES(_LANES), lower
+
+
+@_primitive
+def exponent(_: Any, lanes: Any) -> Any:
+    """The whole part of log₂ x, for positive x."""
+
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        biased = builder.lshr(builder.bitcast(values[0], _INDICES), _INDICES([23] * WIDTH))
+        return builder.sitofp(builder.sub(biased, _INDICES([127] * WIDTH)), _VECTOR)
+
+    return _LANES(_LANES), lower
+
+
+@_primitive
+def root(_: Any, lanes: Any) -> Any:
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f32"), values
+        )
 
     return _LANES(_LANES), lower

@@ -11,90 +11,90 @@ import numpy as np
 
 from model.arrays import Singles
 from model.jit import inlined, kernel
-from model.lanes import WIDTH, exp, load, spread, store, total, where
-from model.online.matrices import add_outer, leading, zeros
+from model.lanes import WIDTH, Lanes, exp, larger, load, spread, store, total, where
+from model.online.matrices import add_outer, empty, leading, zeros
 from model.online.options import Options, utility
-from model.online.population import Population
 from model.online.posterior import journey_row, normalised
-from model.online.primitives import larger, log, normal_tail
+from model.online.special import log, normal_tail
 
-_PASSES = 2
-_IDLE = 2e-3  # a site that would move its own mean by less, in standard deviations, is left as it was
+_IDLE = 1e-3  # a site whose τ would be less keeps only its scale
+_WEAK = 1e-2  # a site whose τ is less is not fitted a second time
 
-# A site's row: ν and the scale in each context, then τ and the factor 1 + τ·variance that the scale omits.
+# A site's row: ν and the scale in each context, then τ, and τ times the variance that it was fitted to.
 _SCALE, _TAU, _WIDENING, _SITE = WIDTH, 2 * WIDTH, 2 * WIDTH + 1, 3 * WIDTH
 
 
 @inlined
-def _log_mass(nu, tau, mean, variance):  # type: ignore[no-untyped-def]
+def _log_mass(nu: Lanes, tau: float, mean: Lanes, variance: float) -> Lanes:
     """log ∫ N(s; mean, variance) exp(νs - τs²/2) ds, without its term -log(1 + τ·variance) / 2."""
-    return (nu * (mean + mean + nu * variance) - tau * mean * mean) * (0.5 / (1.0 + tau * variance))
+    return (nu * (mean + mean + nu * variance) - tau * mean * mean) * (
+        np.float32(0.5) / (np.float32(1) + tau * variance)
+    )
 
 
 @kernel
 def choose(
-    population: Population, moments: Singles, among: Options, chosen: int, advantage: float
+    theta: Singles, contexts: int, moments: Singles, among: Options, chosen: int, advantage: float
 ) -> tuple[float, Singles]:
     """Condition `moments` on the choice, in place. Return the chance it had, and the sites.
 
     `advantage` is added to the chosen option's utility.
     """
-    size, contexts = len(population.theta), len(population.doubt)
-    count, width = len(among.starts) - 1, moments.shape[1]
-    mask, one = leading(contexts), np.float32(1)
-    sites, pair = zeros(count, _SITE), zeros(2, width)
+    starts, columns, values = among
+    size, count, width = len(theta), len(starts) - 1, moments.shape[1]
+    mask, one, zero = leading(contexts), np.float32(1), np.int64(0)
+    sites, pair = zeros(count, _SITE), empty(2, width)
 
     for block in range(0, width, WIDTH):  # w joins the Gaussian as its last coordinate
         store(moments, size * width + block, utility(among, chosen, moments, block))
     variance = one
-    for entry in range(among.starts[chosen], among.starts[chosen + 1]):
-        variance += among.values[entry] * moments[size, contexts + among.columns[entry]]
+    for entry in range(starts[chosen], starts[chosen + 1]):
+        variance += values[entry] * moments[size, contexts + columns[entry]]
     for i in range(size):
         moments[i, contexts + size] = moments[size, contexts + i]
     moments[size, contexts + size] = max(variance, one)
 
-    level = utility(among, chosen, population.theta, 0) + advantage
+    level = utility(among, chosen, theta, zero) + advantage
     weights = before = load(moments, (size + 1) * width)
-    log_before, evidence, widening = log(larger(before * 1e15, 1e-11)), spread(0.0), 1.0
-    for sweep in range(_PASSES if count > 2 else 1):
+    log_before, evidence, widening = log(larger(before, 1e-27)), spread(0.0), 1.0
+    for again in range(2 if count > 2 else 1):
         for turn in range(count):
-            m = np.uint64(turn - 2 if turn >= 2 else count - 1 - turn)  # outside options bind most
-            if m == chosen:
+            m = turn - 2 if turn >= 2 else count - 1 - turn  # the outside options bind most, so go first
+            tau = sites[m, _TAU]
+            if m == chosen or (again and tau < _WEAK):
                 continue
             for block in range(0, width, WIDTH):
                 store(pair, block, load(moments, size * width + block) - utility(among, m, moments, block))
-            mean, variance = where(mask, load(pair, 0)), pair[0, contexts + size]
-            for entry in range(among.starts[m], among.starts[m + 1]):
-                variance -= among.values[entry] * pair[0, np.uint64(contexts + among.columns[entry])]
+            mean, variance, gap = where(mask, load(pair, 0)), pair[0, contexts + size], level
+            for entry in range(starts[m], starts[m + 1]):
+                variance -= values[entry] * pair[0, np.uint64(contexts + columns[entry])]
+                gap -= values[entry] * load(theta, columns[entry] * WIDTH)
             variance = max(variance, np.float32(0))
 
-            at = np.int64(m) * _SITE
-            nu, tau = load(sites, at), sites[m, _TAU]
-            unshrink = one / max(one - tau * variance, np.float32(1e-3))
-            open_mean, open_variance = (mean - variance * nu) * unshrink, variance * unshrink
-            scale = one / np.sqrt(one + open_variance)
-            gap = level - utility(among, m, population.theta, 0)
-            log_chance, slope, bend = normal_tail((open_mean + gap) * scale)
+            nu, unshrink = load(sites, m * _SITE), one / max(one - tau * variance, np.float32(1e-3))
+            cavity_mean, cavity_variance = (mean - variance * nu) * unshrink, variance * unshrink
+            scale = one / np.sqrt(one + cavity_variance)
+            log_chance, slope, bend = normal_tail((cavity_mean + gap) * scale)
+            evidence += log_chance
+            if again:
+                evidence -= load(sites, m * _SITE + _SCALE) + _log_mass(nu, tau, cavity_mean, cavity_variance)
+                widening *= (one + tau * cavity_variance) / (one + sites[m, _WIDENING])
 
-            curvature = min(total(weights * bend), one) * scale * scale
-            new_tau = curvature / (one - open_variance * curvature)
-            new_mean = open_mean + slope * (open_variance * scale)
-            new_nu = where(mask, slope * scale + new_tau * new_mean)
-            evidence += log_chance - load(sites, at + _SCALE) - _log_mass(nu, tau, open_mean, open_variance)
-            widening *= (one + tau * open_variance) / (one + sites[m, _WIDENING])
-            if (
-                total(weights * (new_mean - mean) * (new_mean - mean)) > _IDLE**2 * variance
-                or new_tau - tau > 1e-3
-            ):
+            bent = min(total(weights * bend), one)
+            if bent > _IDLE or again:
+                new_tau = bent / (one + cavity_variance * (one - bent))
+                new_nu = where(
+                    mask, slope * scale + new_tau * (cavity_mean + slope * (cavity_variance * scale))
+                )
                 step = one / (one + (new_tau - tau) * variance)
                 for block in range(0, width, WIDTH):
                     store(pair, width + block, load(pair, block) * ((tau - new_tau) * step))
                 store(pair, width, load(pair, width) + (new_nu - nu) * step)
-                add_outer(moments, 0, size + 1, pair, contexts)
-                nu, tau = new_nu, new_tau
-            store(sites, at, nu)
-            store(sites, at + _SCALE, log_chance - _log_mass(nu, tau, open_mean, open_variance))
-            sites[m, _TAU], sites[m, _WIDENING] = tau, tau * open_variance
+                add_outer(moments, zero, size + 1, pair, contexts)
+                store(sites, m * _SITE, new_nu)
+                sites[m, _TAU], sites[m, _WIDENING] = new_tau, new_tau * cavity_variance
+                log_chance -= _log_mass(new_nu, new_tau, cavity_mean, cavity_variance)
+            store(sites, m * _SITE + _SCALE, log_chance)
         weights = normalised(log_before + evidence, contexts)
     store(moments, (size + 1) * width, weights)
     sites[chosen, _TAU] = 1.0  # w is the chosen option's utility plus a unit error
@@ -104,33 +104,34 @@ def choose(
 
 @kernel
 def remember(
-    population: Population, moments: Singles, among: Options, sites: Singles, journey: Singles
+    size: int, contexts: int, moments: Singles, among: Options, sites: Singles, journey: Singles
 ) -> None:
     """Multiply the sites into a stored journey, with w integrated out.
 
     With T = Στ, N = Σν and t = Σ τ_m x_m, that adds Σ τ_m x_m x_mᵀ - ttᵀ/T to Λ, tN/T - Σ ν_m x_m to h,
     and the scales and N²/2T to k.
     """
-    size, contexts = len(population.theta), len(population.doubt)
-    pulls, sums = zeros(size + 1, WIDTH), zeros(1, size)[0]
+    starts, columns, values = among
+    pulls, sums = zeros(size + 1, WIDTH), zeros(1, size)
     nu_sum, scales, tau_sum = spread(0.0), spread(0.0), np.float32(0)
-    for m in range(len(among.starts) - 1):
+    for m in range(len(starts) - 1):
         nu, tau = load(sites, m * _SITE), sites[m, _TAU]
         nu_sum, scales, tau_sum = nu_sum + nu, scales + load(sites, m * _SITE + _SCALE), tau_sum + tau
-        for entry in range(among.starts[m], among.starts[m + 1] if tau > 0 else among.starts[m]):
-            i, value = among.columns[entry], among.values[entry]
+        for entry in range(starts[m], starts[m + 1] if tau > 0 else starts[m]):
+            i, value = np.int64(columns[entry]), values[entry]
             store(pulls, i * WIDTH, load(pulls, i * WIDTH) - nu * value)
-            sums[i] += tau * value
+            sums[0, columns[entry]] += tau * value
             row = np.uint64(journey_row(contexts, i) + contexts)
-            for other in range(among.starts[m], entry + np.uint32(1)):
-                journey[row + among.columns[other]] += tau * value * among.values[other]
+            for other in range(starts[m], entry + np.uint32(1)):
+                journey[row + columns[other]] += tau * value * values[other]
     for i in range(size):
-        share, start = sums[i] / tau_sum, journey_row(contexts, i)
-        store(pulls, i * WIDTH, load(pulls, i * WIDTH) + nu_sum * share)
+        share, start = sums[0, i] / tau_sum, journey_row(contexts, i)
+        if share != 0:
+            store(pulls, i * WIDTH, load(pulls, i * WIDTH) + nu_sum * share)
+            for j in range(i + 1):
+                journey[np.uint64(start + contexts + j)] -= share * sums[0, j]
         for c in range(contexts):
             journey[np.uint64(start + c)] += pulls[i, c]
-        for j in range(i + 1):
-            journey[np.uint64(start + contexts + j)] -= share * sums[j]
     scales += nu_sum * nu_sum * (0.5 / tau_sum)
     store(pulls, size * WIDTH, scales - total(scales * load(moments, (size + 1) * moments.shape[1])))
     for c in range(contexts):

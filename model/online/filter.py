@@ -6,18 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from model import queries
 from model.arrays import Doubles, Flags, Singles
 from model.draws import Draws
+from model.online import population
 from model.online.choice import choose, remember
-from model.online.forecast import chances, scatter
-from model.online.options import Options, options
-from model.online.population import filter_probits, lower_triangle, normal_points, population
-from model.online.posterior import Posterior, blend, collapse, combine, summarise
+from model.online.forecast import BATCH, chances, scatter
+from model.online.options import PURCHASE, Options, options
+from model.online.posterior import Posterior, begin, blend, combine, summarise
 
-_POINTS = 256  # and as many mirror images
+_POINTS = 2 * BATCH
 _NO_FLAGS = np.zeros(0, np.bool_)
-_NO_CHANCES = np.zeros(0, np.float32)
+_NOTHING = np.zeros(0, np.float32)
 
 
 class Pending(NamedTuple):
@@ -46,60 +45,54 @@ class Outlook(NamedTuple):
 class Filter:
     """Revises beliefs in place. It keeps no state of its own, so threads may share one.
 
-    A customer's belief is two Gaussians over μ: one from the closed journeys, and one that adds the open
-    journeys other than the attended one. A journey's belief is a summary of its own events.
+    A customer's belief is a Gaussian over μ from the closed journeys. While journeys other than the attended
+    one are open, a second Gaussian follows it, which counts those too. A journey's belief is a summary of its own events.
     Offers are dense, finite rows of `shape.attributes` singles, and no list is empty.
     """
 
     def __init__(self, draws: Draws) -> None:
         shape = self._shape = draws.shape
-        self._size, self._personal = shape.size, shape.personal
-        self._population = population(draws)
-        self._points = normal_points(shape.size, _POINTS)
+        self._size, self._personal, self._contexts = shape.size, shape.personal, len(draws.context_ids)
+        self._theta, self._doubts = population.theta_moments(draws)
+        self._query_terms, self._query_starts = population.query_terms(draws), np.array(shape.query_starts)
+        self._points = population.normal_points(shape.size, _POINTS)
         self._rho = draws.rho.mean(axis=0).astype(np.float32)
-        self._ones = np.ones(shape.attributes, np.float32)
-        self._newcomer = np.concatenate([np.zeros(shape.personal), lower_triangle(draws.sigma.mean(axis=0))])
-        self._half = len(self._newcomer)
-        self._log_weights = np.log(draws.weights + 1e-30)
-        coefficients = queries.coefficients(shape, draws.query, draws.query_sd)
-        self._query = np.ascontiguousarray(coefficients.reshape(draws.weights.size, -1).T)
+        sigma = population.lower_triangle(draws.sigma.mean(axis=0))
+        self._newcomer = np.concatenate([np.zeros(shape.personal), sigma]).astype(np.float32)
+        self._length = len(self._newcomer)
         # A probit with one unit error is a choice between two options, at √2 times the scale.
         self._filters = [
             (_filter_options(probit[:-1]), float(probit[-1]))
-            for probit in filter_probits(draws) * math.sqrt(2)
+            for probit in population.filter_probits(draws) * math.sqrt(2)
         ]
 
     def warm_up(self) -> None:
         """Compile every kernel."""
-        customer, journey = self.customer(), self.journey(np.full(len(self._shape.query_kinds), np.nan))
+        journey = self.journey(np.full(len(self._shape.query_kinds), np.nan))
         offers, clicked = np.ones((1, self._shape.attributes), np.float32), np.zeros(1, np.bool_)
-        self.attend(customer, journey, [Pending(journey, offers, 0.5)])
+        customer = self.attend(self.customer(), [Pending(journey, offers, 0.5)])
         self.click(customer, journey, offers, 0, clicked, 0)
         self.forecast(customer, journey, offers, 0, clicked, offers)
         self.close(customer, journey, offers, 0, range(self._shape.filters))
 
     def customer(self) -> Singles:
-        return np.tile(self._newcomer, 2).astype(np.float32)
+        return self._newcomer.copy()
 
     def journey(self, query: Doubles) -> Singles:
         """A journey of which only the query is known, given as a row of `Dataset.queries`."""
-        statistics = queries.statistics(self._shape, query[None])[0]
-        logs = self._log_weights + (statistics @ self._query).reshape(self._log_weights.shape)
-        weights = np.exp(logs - logs.max()).sum(axis=0) + 1e-20
-        weights /= weights.sum()
-        contexts, size = len(weights), self._size
-        belief = np.zeros((2 + size) * contexts + size * (size + 1) // 2, np.float32)
-        belief[:contexts], belief[contexts : 2 * contexts] = np.log(weights), weights
-        return belief
+        return begin(self._query_terms, self._query_starts, query, self._size)
 
-    def attend(self, customer: Singles, journey: Singles, others: Sequence[Pending]) -> None:
-        """Turn to a journey, given all the customer's other open ones. Call it after a `close` too."""
-        if not self._shape.customers:
-            return
-        gaussian = customer[: self._half]
+    def attend(self, customer: Singles, others: Sequence[Pending]) -> Singles:
+        """The customer's belief on turning to a journey, given all their other open ones.
+
+        Call it before a journey's first use, at each switch between journeys, and after a `close`.
+        """
+        closed = gaussian = customer[: self._length]
+        if not (others and self._shape.customers):
+            return closed
         for other in others:
             gaussian = self._with_pending(gaussian, other)
-        customer[self._half :] = gaussian
+        return np.concatenate([closed, gaussian])
 
     def click(
         self,
@@ -112,13 +105,13 @@ class Filter:
     ) -> None:
         """Learn from a click occasion, whose outcome is an offer's index, SEARCH or LEAVE."""
         if self._shape.clicks:
-            posterior = self._combine(customer[self._half :], journey)
-            self._learn(posterior, journey, self._page(offers, page_type, clicked_before), outcome)
+            among = options(offers, self._rho, self._size, page_type, clicked_before)
+            self._learn(self._combine(customer[-self._length :], journey), journey, among, outcome)
 
     def filter_used(self, customer: Singles, journey: Singles, index: int) -> None:
         """Learn from the first use of a filter in this journey."""
         among, intercept = self._filters[index]
-        self._learn(self._combine(customer[self._half :], journey), journey, among, 0, intercept)
+        self._learn(self._combine(customer[-self._length :], journey), journey, among, 0, intercept)
 
     def close(
         self,
@@ -129,7 +122,7 @@ class Filter:
         unused_filters: Sequence[int],
     ) -> Belief:
         """Learn how the attended journey ended, and fold it into the customer for good."""
-        closed, attended = customer[: self._half], customer[self._half :]
+        closed, attended = customer[: self._length], customer[-self._length :]
         posterior = self._combine(attended, journey)
         for index in unused_filters:
             among, intercept = self._filters[index]
@@ -138,7 +131,8 @@ class Filter:
             self._learn(posterior, journey, self._basket(considered), bought)
         belief = self._belief(attended, posterior)
         if self._shape.customers:
-            closed[:] = collapse(self._population, self._personal, closed, self._combine(closed, journey))
+            alone = len(customer) == self._length
+            closed[:] = self._collapse(closed, posterior if alone else self._combine(closed, journey))
         return belief
 
     def forecast(
@@ -151,52 +145,58 @@ class Filter:
         considered: Singles,
     ) -> Outlook:
         """What may follow on a page of the attended journey. Changes nothing."""
-        attended, size = customer[self._half :], self._size
+        attended = customer[-self._length :]
         posterior = self._combine(attended, journey)
-        centres, noise = scatter(self._population, self._personal, posterior.moments, self._points)
+        belief = self._belief(attended, posterior)
+        cloud = scatter(self._theta, self._contexts, self._personal, posterior[0], self._points)
         p_click, p_choice = np.empty(len(offers), np.float32), np.empty(len(offers), np.float32)
-        chances(centres, noise, size, self._page(offers, page_type, clicked_before), False, p_click)
-        chances(centres, noise, size, self._basket(offers), True, p_choice)
-        p_purchase = chances(centres, noise, size, self._basket(considered), True, _NO_CHANCES)
-        return Outlook(self._belief(attended, posterior), p_purchase, p_click, p_choice)
+        chances(cloud, options(offers, self._rho, self._size, page_type, clicked_before), False, p_click)
+        chances(cloud, self._basket(offers), True, p_choice)
+        return Outlook(belief, chances(cloud, self._basket(considered), True, _NOTHING), p_click, p_choice)
 
     def _combine(self, gaussian: Singles, journey: Singles) -> Posterior:
-        return combine(self._population, self._personal, gaussian, journey)
-
-    def _page(self, offers: Singles, page_type: int, clicked_before: Flags) -> Options:
-        click = self._personal + page_type
-        return options(offers, self._rho, clicked_before, click, click + self._shape.page_types, self._size)
+        return combine(self._doubts, self._size, self._personal, gaussian, journey)
 
     def _basket(self, offers: Singles) -> Options:
-        return options(offers, self._ones, _NO_FLAGS, self._personal - 1, 0, self._size)
+        return options(offers, self._rho, self._size, PURCHASE, _NO_FLAGS)
 
     def _learn(
         self, posterior: Posterior, journey: Singles, among: Options, outcome: int, advantage: float = 0.0
     ) -> None:
-        chosen = outcome % (len(among.starts) - 1)
-        _, sites = choose(self._population, posterior.moments, among, chosen, advantage)
-        remember(self._population, posterior.moments, among, sites, journey)
+        chosen = outcome % (len(among[0]) - 1)
+        _, sites = choose(self._theta, self._contexts, posterior[0], among, chosen, advantage)
+        remember(self._size, self._contexts, posterior[0], among, sites, journey)
 
     def _with_pending(self, gaussian: Singles, other: Pending) -> Singles:
-        """Its likelihood 1 - matured · P(buy) mixes knowing nothing of a purchase with knowing there is none."""
+        """Its likelihood, 1 - matured·P(buy), mixes knowing nothing with knowing that it bought nothing."""
         posterior = self._combine(gaussian, other.belief)
-        result = collapse(self._population, self._personal, gaussian, posterior)
+        result = self._collapse(gaussian, posterior)
         if self._shape.purchases and other.matured > 0:
             basket = self._basket(other.considered)
-            chance, _ = choose(self._population, posterior.moments, basket, len(other.considered), 0.0)
-            declined = collapse(self._population, self._personal, gaussian, posterior)
-            share = other.matured * chance
-            blend(result, declined, share / (share + (1 - other.matured)), self._personal)
+            chance, _ = choose(self._theta, self._contexts, posterior[0], basket, len(other.considered), 0.0)
+            share = other.matured * chance / (other.matured * chance + (1 - other.matured))
+            blend(result, self._collapse(gaussian, posterior), share, self._personal)
         return result
 
+    def _collapse(self, gaussian: Singles, posterior: Posterior) -> Singles:
+        collapsed = np.empty_like(gaussian)
+        self._summarise(gaussian, posterior, collapsed)
+        return collapsed
+
     def _belief(self, gaussian: Singles, posterior: Posterior) -> Belief:
-        n = self._personal
-        each = summarise(self._population, n, gaussian, posterior)
+        n, each = self._personal, self._summarise(gaussian, posterior, _NOTHING)
         return Belief(each[4 * n :], each[2 * n : 3 * n], each[3 * n : 4 * n], each[:n], each[n : 2 * n])
+
+    def _summarise(self, gaussian: Singles, posterior: Posterior, collapsed: Singles) -> Singles:
+        belief = np.empty(4 * self._personal + self._contexts, np.float32)
+        summarise(self._theta, self._contexts, gaussian, posterior, belief, collapsed)
+        return belief
 
 
 def _filter_options(loadings: Doubles) -> Options:
     count = len(loadings)
-    return Options(
-        np.array([0, count, count], np.uint32), np.arange(count, dtype=np.uint32), loadings.astype(np.float32)
+    return (
+        np.array([0, count, count], np.uint32),
+        np.arange(count, dtype=np.uint32),
+        loadings.astype(np.float32),
     )

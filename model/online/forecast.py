@@ -11,105 +11,153 @@ import math
 import numpy as np
 
 from model.arrays import Singles
-from model.jit import kernel
-from model.lanes import WIDTH, exp, load, spread, store, total
-from model.online.matrices import cholesky, product, zeros
+from model.jit import inlined, kernel
+from model.lanes import WIDTH, Lanes, larger, load, root, rough_exp2, spread, store, total
+from model.online.matrices import empty, factorise, multiply, zeros
 from model.online.options import Options, utility
-from model.online.population import Population
-from model.online.primitives import larger, log, normal_tail, rough_exp2
+from model.online.special import log, normal_cdf
+
+Cloud = tuple[Singles, Singles]
+
+BATCH = 4 * WIDTH
+"""Points are taken so many at a time, with as many mirror images."""
 
 _BITS = 1 / math.log(2)
-_CROWDING = 1.737  # β
-_SLOPE, _CROWDED_SLOPE, _BEND = 0.818, 0.428, 0.252  # a, c and b
-_RISE, _RISE_FADE = 0.904, 0.226  # the winner's utility has mean best + rise·r / (1 + fade·r)
-_NARROWING = 0.818  # and variance 1 / (1 + narrowing·r)
-_TILT = 0.435  # given a purchase, the slope grows by this much of the slope of log P(buy)
+_CROWDING = 2.038  # β
+_SLOPE, _CROWDED_SLOPE, _BEND = 0.905, 0.408, 0.249  # a, c and b
+_RISE, _LATE_RISE, _FADE = 1.522, 0.441, 1.337  # the winner's mean is best + r (rise + late·r) / (1 + fade·r)
+_NARROWING = 1.332  # and its variance is 1 / (1 + narrowing·r)
+_TILT = 0.430  # given a purchase, the slope grows by this much of the slope of log P(buy)
 _LEAST_SHARE = 1e-3  # a less likely context gets no lane
 _LEAST_CHANCE = 1e-9
 
 
 @kernel
-def scatter(
-    population: Population, personal: int, moments: Singles, points: Singles
-) -> tuple[Singles, Singles]:
-    """The posterior as `centres[coordinate, lane]` and `noise[coordinate, point]`.
+def scatter(theta: Singles, contexts: int, personal: int, moments: Singles, points: Singles) -> Cloud:
+    """Use up `moments` to make `centres[coordinate, lane]` and `noise[coordinate, point]`.
 
-    Two more rows of `centres` hold the lanes' weights, and the variance of the purchase intercept given
-    the preferences. That variance is left out of the noise, because `chances` integrates it exactly.
+    The last two rows of `centres` hold the lanes' weights, and the variance of the purchase intercept given the
+    preferences. That variance is left out of the noise, because `chances` integrates it exactly.
     """
-    size, contexts = len(population.theta), len(population.doubt)
-    lower = cholesky(moments, contexts, size)
-    centres, lanes = zeros(size + 2, WIDTH), zeros(1, WIDTH)[0]
-    centres[size + 1, 0] = lower[personal - 1, personal - 1] ** 2
-    lower[personal - 1, personal - 1] = 0.0
-    weights, mass, free = moments[size + 1], np.float32(0), WIDTH
+    size = len(theta)
+    centres, noise = empty(size + 2, WIDTH), empty(size, points.shape[1])
+    lower, pair = zeros(size, size), empty(2, moments.shape[1])
+    weights = moments[size + 1]
+    lanes, loads, owners = (
+        np.empty(WIDTH, np.float32),
+        np.empty(WIDTH, np.float32),
+        np.empty(WIDTH, np.uint32),
+    )
+    mass, used = np.float32(0), 0
     for c in range(contexts):
+        lanes[c], loads[c] = 1.0, 0.0
         if weights[c] > _LEAST_SHARE:
-            lanes[c], mass, free = 1.0, mass + weights[c], free - 1
-    for _ in range(free):  # each further lane goes to the context whose lanes weigh most
+            loads[c], owners[used], mass, used = weights[c], c, mass + weights[c], used + 1
+    for lane in range(used, WIDTH):  # each further lane goes to the context whose lanes weigh most
         best, heaviest = 0, np.float32(0)
         for c in range(contexts):
-            if lanes[c] > 0 and weights[c] > heaviest * lanes[c]:
-                best, heaviest = c, weights[c] / lanes[c]
+            best, heaviest = c if loads[c] > heaviest else best, max(loads[c], heaviest)
         lanes[best] += 1
-    lane = 0
-    for c in range(contexts):
-        for _ in range(int(lanes[c])):
-            for i in range(size):
-                centres[i, np.uint64(lane)] = population.theta[i, c] + moments[i, c]
-            centres[size, lane] = weights[c] / (lanes[c] * mass)
-            lane += 1
-    return centres, product(lower, 0, size, size, points, True)
+        owners[lane], loads[best] = best, weights[best] / lanes[best]
+
+    for i in range(size):
+        store(pair, 0, load(theta, i * WIDTH) + load(moments, i * moments.shape[1]))
+        for lane in range(WIDTH):
+            centres[i, lane] = pair[0, owners[lane]]
+    factorise(moments, contexts, size, lower, pair)
+    for lane in range(WIDTH):
+        centres[-2, lane], centres[-1, lane] = (
+            loads[owners[lane]] / mass,
+            lower[personal - 1, personal - 1] ** 2,
+        )
+    lower[personal - 1, personal - 1] = 0.0
+    multiply(lower, np.int64(0), size, points, np.bool_(True), noise)
+    return centres, noise
+
+
+@inlined
+def _shifts(among: Options, m: int, noise: Singles, batch: int, out: Singles) -> None:
+    """Option m's row times a batch of the noise. Four sums at once keep the processor busy."""
+    starts, columns, values = among
+    a = b = c = d = spread(0.0)
+    for entry in range(starts[m], starts[m + 1]):
+        at, value = columns[entry] * noise.shape[1] + batch, values[entry]
+        a += value * load(noise, at)
+        b += value * load(noise, at + WIDTH)
+        c += value * load(noise, at + 2 * WIDTH)
+        d += value * load(noise, at + 3 * WIDTH)
+    at, stride = m * WIDTH, out.shape[1]
+    store(out, at, a)
+    store(out, at + stride, b)
+    store(out, at + 2 * stride, c)
+    store(out, at + 3 * stride, d)
+
+
+@inlined
+def _weigh(best: Lanes, crowd: Lanes, centres: Singles, buying: bool) -> tuple[Lanes, Lanes]:
+    """The points' weights, and the slope of the log chance in the gap, in bits."""
+    crowding = log(crowd)
+    weights, slope = load(centres, centres.size - 2 * WIDTH), _SLOPE + _CROWDED_SLOPE * crowding
+    if buying:
+        scale = 1.0 / root(1.0 + load(centres, centres.size - WIDTH) + 1.0 / (1.0 + _NARROWING * crowding))
+        winner = best + crowding * (_RISE + _LATE_RISE * crowding) / (1.0 + _FADE * crowding)
+        chance, hazard = normal_cdf(winner * scale)
+        weights, slope = weights * chance, slope + _TILT * hazard * scale
+    return weights, slope * _BITS
 
 
 @kernel
-def chances(centres: Singles, noise: Singles, size: int, among: Options, buying: bool, out: Singles) -> float:
+def chances(cloud: Cloud, among: Options, buying: bool, out: Singles) -> float:
     """Fill `out`, unless it is empty, with the leading options' chances.
 
     When `buying`, the last option is buying nothing: return the chance of a purchase, and give the
-    offers' chances on that condition.
+    offers' chances on that condition. A point and its mirror image, `up` and `down`, go side by side.
     """
-    count = len(among.starts) - 1 - buying
-    means, shifts, gaps, sums = (
-        zeros(count, WIDTH),
-        zeros(count, WIDTH),
-        zeros(count, WIDTH),
-        zeros(count, WIDTH),
+    centres, noise = cloud
+    count = len(among[0]) - 1 - buying
+    stop, mass = count * WIDTH, spread(0.0)
+    means, shifts, downs, sums = (
+        empty(count, WIDTH),
+        empty(4, stop),
+        empty(count, WIDTH),
+        zeros(len(out), WIDTH),
     )
     for m in range(count):
-        store(means, m * WIDTH, utility(among, m, centres, 0))
-    stop, mass = count * WIDTH, spread(0.0)
-    for block in range(0, noise.shape[1], WIDTH):
+        store(means, m * WIDTH, utility(among, m, centres, np.int64(0)))
+    for batch in range(0, noise.shape[1], BATCH):
         for m in range(count):
-            store(shifts, m * WIDTH, utility(among, m, noise, block))
-        for mirrored in range(2):
-            sign, best = np.float32(1 - 2 * mirrored), spread(-1e30)
+            _shifts(among, m, noise, batch, shifts)
+        for row in range(0, 4 * stop, stop):
+            best_up = best_down = spread(-1e30)
             for at in range(0, stop, WIDTH):
-                value = load(means, at) + sign * load(shifts, at)
-                store(gaps, at, value)
-                best = larger(value, best)
-            crowd = spread(0.0)
+                mean, shift = load(means, at), load(shifts, row + at)
+                best_up, best_down = larger(mean + shift, best_up), larger(mean - shift, best_down)
+            crowd_up = crowd_down = spread(0.0)
             for at in range(0, stop, WIDTH):
-                crowd += rough_exp2((load(gaps, at) - best) * (_CROWDING * _BITS))
-            crowding = log(crowd)
-            weights, slope = load(centres, size * WIDTH), _SLOPE + _CROWDED_SLOPE * crowding
-            if buying:
-                variance = (1.0 + centres[size + 1, 0]) + 1.0 / (1.0 + _NARROWING * crowding)
-                scale = exp(-0.5 * log(variance))
-                winner = best + _RISE * crowding / (1.0 + _RISE_FADE * crowding)
-                log_chance, hazard, _ = normal_tail(larger(winner * scale, -8.0))
-                weights, slope = weights * exp(log_chance), slope + _TILT * hazard * scale
-            mass += weights
-            if len(out):
-                slope, crowd = slope * _BITS, spread(0.0)
-                for at in range(0, stop, WIDTH):
-                    gap = load(gaps, at) - best
-                    share = rough_exp2(gap * (slope - (_BEND * _BITS) * gap))
-                    store(gaps, at, share)
-                    crowd += share
-                weights = weights / crowd
-                for at in range(0, stop, WIDTH):
-                    store(sums, at, load(sums, at) + weights * load(gaps, at))
+                mean, shift = load(means, at), load(shifts, row + at)
+                crowd_up += rough_exp2((mean + shift - best_up) * (_CROWDING * _BITS))
+                crowd_down += rough_exp2((mean - shift - best_down) * (_CROWDING * _BITS))
+            weight_up, slope_up = _weigh(best_up, crowd_up, centres, buying)
+            weight_down, slope_down = _weigh(best_down, crowd_down, centres, buying)
+            mass += weight_up + weight_down
+            if len(out) == 0:
+                continue
+            sum_up = sum_down = spread(0.0)
+            for at in range(0, stop, WIDTH):
+                mean, shift = load(means, at), load(shifts, row + at)
+                up, down = mean + shift - best_up, mean - shift - best_down
+                up = rough_exp2(up * (slope_up - (_BEND * _BITS) * up))
+                down = rough_exp2(down * (slope_down - (_BEND * _BITS) * down))
+                store(shifts, row + at, up)
+                store(downs, at, down)
+                sum_up, sum_down = sum_up + up, sum_down + down
+            weight_up, weight_down = weight_up / sum_up, weight_down / sum_down
+            for at in range(0, len(out) * WIDTH, WIDTH):
+                store(
+                    sums,
+                    at,
+                    load(sums, at) + weight_up * load(shifts, row + at) + weight_down * load(downs, at),
+                )
     whole = total(mass)
     for m in range(len(out)):
         out[m] = max(total(load(sums, m * WIDTH)) / whole, _LEAST_CHANCE)

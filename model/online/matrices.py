@@ -7,21 +7,31 @@ to a multiple of the lane width. One row operation thus serves a covariance and 
 import numpy as np
 
 from model.arrays import Singles
-from model.jit import inlined, kernel
+from model.jit import borrowing, inlined, kernel
 from model.lanes import WIDTH, Lanes, load, spread, store, total, where
 
 _RIDGE = 2e-6  # of the diagonal: bounds the condition number by what singles can carry
 
 
 @kernel
-def zeros(rows: int, columns: int) -> Singles:
-    """Rows padded to a multiple of 4 and columns to whole lanes, starting on a cache line."""
-    rows, columns = -(-rows // 4) * 4, -(-columns // WIDTH) * WIDTH
+def _empty(rows: int, columns: int) -> Singles:
     room = np.empty(rows * columns + 16, np.float32)
     skip = -np.int64(room.ctypes.data >> 2) & 15
-    for at in range(skip, skip + rows * columns, WIDTH):
-        store(room, at, spread(0.0))
     return room[skip : skip + rows * columns].reshape(rows, columns)
+
+
+@inlined
+def empty(rows: int, columns: int) -> Singles:
+    """Rows are padded to a multiple of 4 and columns to whole lanes. It starts on a cache line."""
+    return _empty((rows + 3) & -4, (columns + WIDTH - 1) & -WIDTH)
+
+
+@inlined
+def zeros(rows: int, columns: int) -> Singles:
+    matrix = empty(rows, columns)
+    for at in range(0, matrix.size, WIDTH):
+        store(matrix, at, spread(0.0))
+    return matrix
 
 
 @inlined
@@ -51,13 +61,12 @@ def add_outer(matrix: Singles, start: int, stop: int, pair: Singles, first: int)
             store(matrix, at, load(matrix, at) + pair[0, np.uint64(first + i)] * row)
 
 
-@kernel
-def product(left: Singles, first: int, rows: int, inner: int, right: Singles, triangular: bool) -> Singles:
-    """The A of `left` times `right`, four rows at a time. `triangular` skips A's upper part, which is zero."""
+@borrowing
+def multiply(left: Singles, first: int, inner: int, right: Singles, triangular: bool, out: Singles) -> None:
+    """Fill `out` with the A of `left` times `right`. `triangular` says that A is zero above its diagonal."""
     width = right.shape[1]
-    out = zeros(rows, width)
     for block in range(0, width, WIDTH):
-        for i in range(0, rows, 4):
+        for i in range(0, len(out), 4):
             a = b = c = d = spread(0.0)
             for k in range(min(i + 4, inner) if triangular else inner):
                 row, column = load(right, k * width + block), np.uint64(first + k)
@@ -70,14 +79,12 @@ def product(left: Singles, first: int, rows: int, inner: int, right: Singles, tr
             store(out, at + width, b)
             store(out, at + 2 * width, c)
             store(out, at + 3 * width, d)
-    return out
 
 
-@kernel
-def solve(matrix: Singles, first: int, size: int) -> Lanes:
+@borrowing
+def solve(matrix: Singles, first: int, size: int, spare: Singles) -> Lanes:
     """Turn `[B | A]` into `[A⁻¹B | A⁻¹]` by symmetric sweeps, and return the diagonal of BᵀA⁻¹B."""
     width = matrix.shape[1]
-    spare = zeros(2, width)
     for k in range(size):
         spare[1, k] = matrix[k, first + k] * np.float32(_RIDGE)
     squares = spread(0.0)
@@ -102,22 +109,22 @@ def solve(matrix: Singles, first: int, size: int) -> Lanes:
     return where(leading(first), squares)
 
 
-@kernel
-def cholesky(matrix: Singles, first: int, size: int) -> Singles:
-    """The lower factor of A, from column 0. A direction that rounding has emptied gets no variance."""
+@borrowing
+def factorise(matrix: Singles, first: int, size: int, lower: Singles, pair: Singles) -> None:
+    """Use up A to write its Cholesky factor into the zeros of `lower`, from column 0.
+
+    A direction that rounding has emptied gets no variance.
+    """
     width = matrix.shape[1]
-    rest, lower, pair = zeros(size, width), zeros(size, size), zeros(2, width)
-    for at in range(0, size * width, WIDTH):
-        store(rest, at, load(matrix, at))
     for k in range(size):
-        pivot = rest[k, first + k]
-        if pivot > np.float32(_RIDGE) * abs(matrix[k, first + k]):
-            scale = np.float32(1) / np.sqrt(pivot)
-            for block in range(0, width, WIDTH):
-                row = load(rest, k * width + block) * scale
-                store(pair, block, row)
-                store(pair, width + block, 0.0 - row)
-            add_outer(rest, k + 1, size, pair, first)
-            for i in range(k, size):
-                lower[np.uint64(i), np.uint64(k)] = pair[0, np.uint64(first + i)]
-    return lower
+        lower[k, k] = abs(matrix[k, first + k]) * np.float32(_RIDGE)
+    for k in range(size):
+        pivot = matrix[k, first + k]
+        scale = np.float32(1) / np.sqrt(pivot) if pivot > lower[k, k] else np.float32(0)
+        for block in range(0, width, WIDTH):
+            row = load(matrix, k * width + block) * scale
+            store(pair, block, row)
+            store(pair, width + block, 0.0 - row)
+        add_outer(matrix, k + 1, size, pair, first)
+        for i in range(k, size):
+            lower[np.uint64(i), np.uint64(k)] = pair[0, np.uint64(first + i)]

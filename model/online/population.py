@@ -1,43 +1,53 @@
 """The stored draws, reduced to the moments that the filter works with."""
 
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 
+from model import queries
 from model.arrays import Doubles, Singles
 from model.draws import Draws
 from model.lanes import WIDTH
+from model.shape import QueryKind
 
 _LEAST_VARIANCE = 1e-5  # keeps a prior invertible, even from one draw and without customers
 
 
-class Population(NamedTuple):
-    """Each context's θ as a Gaussian over the draws."""
+def _shares(draws: Draws) -> Doubles:
+    """[draw, context]: a draw counts for a context in proportion to the context's weight in it."""
+    weights = draws.weights + 1e-30
+    return weights / weights.sum(axis=0)
 
-    theta: Singles  # [shape.size, WIDTH]: the means, a context to a lane
-    doubt: Singles  # [context, entry]: the covariances' lower triangles, row by row, padded to whole lanes
 
-
-def population(draws: Draws) -> Population:
-    """A draw counts for a context in proportion to the context's share in it."""
-    shape = draws.shape
+def theta_moments(draws: Draws) -> tuple[Singles, Singles]:
+    """Each context's θ as a Gaussian: `means[coordinate, lane]` and `lower triangles[context, entry]`."""
     _, contexts, size = draws.theta.shape
     if contexts > WIDTH:
         raise ValueError(f"the filter takes at most {WIDTH} contexts, not {contexts}")
-    values = draws.theta.copy()
-    if not shape.clicks:
-        values[..., shape.personal :] = 0.0  # they were drawn from the prior alone
-    shares = draws.weights + 1e-30
-    shares /= shares.sum(axis=0)
+    values, shares = draws.theta.copy(), _shares(draws)
+    if not draws.shape.clicks:
+        values[..., draws.shape.personal :] = 0.0  # they were drawn from the prior alone
     means = np.einsum("dc,dci->ci", shares, values)
     scaled = ((values - means) * np.sqrt(shares)[..., None]).transpose(1, 0, 2)
     covariances = scaled.transpose(0, 2, 1) @ scaled + _LEAST_VARIANCE * np.eye(size)
-    triangles = lower_triangle(covariances)
-    return Population(
-        theta=np.pad(means.T, ((0, 0), (0, WIDTH - contexts))).astype(np.float32, order="C"),
-        doubt=np.pad(triangles, ((0, 0), (0, -triangles.shape[1] % WIDTH))).astype(np.float32, order="C"),
-    )
+    return _whole_lanes(means.T), _whole_lanes(lower_triangle(covariances))
+
+
+def _whole_lanes(matrix: Doubles) -> Singles:
+    return np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % WIDTH))).astype(np.float32, order="C")
+
+
+def query_terms(draws: Draws) -> Doubles:
+    """[term, context]: `queries.coefficients` at the draws' average, then the log of the context's weight.
+
+    The doubt in a real variable's mean widens its distribution.
+    """
+    shape, shares = draws.shape, _shares(draws)
+    mean = np.einsum("dc,dcp->cp", shares, draws.query)
+    doubt = np.einsum("dc,dcp->cp", shares, (draws.query - mean) ** 2)[:, list(shape.query_starts[:-1])]
+    sd = np.sqrt((draws.query_sd**2).mean(axis=0) + doubt * np.equal(shape.query_kinds, QueryKind.REAL))
+    coefficients = queries.coefficients(shape, mean[:, None], sd)[:, 0]
+    return np.vstack([coefficients.T, np.log(draws.weights.mean(axis=0) + 1e-30)]).copy(order="C")
 
 
 def lower_triangle(matrices: Doubles) -> Doubles:
@@ -58,7 +68,7 @@ def normal_points(size: int, count: int) -> Singles:
     Each coordinate is a signed shuffle of the half-normal's quantiles. Whitening then makes the
     covariance exact, so that only fourth and higher moments are in error.
     """
-    count = max(count, -(-size // WIDTH) * WIDTH)
+    count *= -(-size // count)
     quantiles = np.array([NormalDist().inv_cdf(0.5 + (k + 0.5) / (2 * count)) for k in range(count)])
     fixed = np.random.RandomState(0)  # this generator's stream is the same in every numpy
     points = quantiles[fixed.rand(size, count).argsort(axis=1)] * fixed.choice([-1.0, 1.0], (size, count))

@@ -9,29 +9,56 @@ context chances, then for each i the row `[h_i of each context, Λ_i0 .. Λ_ii]`
 customer, so it counts once whichever Gaussian it meets. Λ is shared, which leaves one covariance for all.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from model.arrays import Singles
-from model.jit import inlined, kernel
+from model.arrays import Doubles, Integers, Singles
+from model.jit import borrowing, inlined, kernel
 from model.lanes import WIDTH, Lanes, exp, largest, load, spread, store, total, where
-from model.online.matrices import dot, leading, product, solve, zeros
-from model.online.population import Population
+from model.online.matrices import dot, empty, leading, multiply, solve, zeros
 
+Posterior = tuple[Singles, Singles, Singles]
+"""Three matrices in the layout of `model.online.matrices`:
 
-class Posterior(NamedTuple):
-    """Matrices in the layout of `model.online.matrices`."""
+- the moments `[means | covariance]` of d, then a spare row, then a row of the context chances;
+- the gain `[0 | G]`, where E[μ | d] = m + G (d - m) and m is the Gaussian's mean;
+- the doubt `[0 | V]`, the covariance of the error in θ.
+"""
 
-    moments: Singles  # [means | covariance] of d. Row `size` is spare; the next holds the context chances
-    gain: Singles  # [0 | G], where E[μ | d] = m + G (d - m)
-    doubt: Singles  # [0 | the covariance of the error in θ]
+_FARTHEST = 40.0  # no query rules a context out by more than this, in log odds
 
 
 @inlined
 def journey_row(contexts: int, i: int) -> int:
-    """Where row i starts in a stored journey. The row after the last gives its length."""
-    return (2 + i) * contexts + i * (i + 1) // 2
+    """Where row i starts in a stored journey."""
+    return (2 + i) * contexts + (i * (i + 1) >> 1)
+
+
+@kernel
+def begin(terms: Doubles, starts: Integers, query: Doubles, size: int) -> Singles:
+    """A journey of which only the query is known. This is `queries.statistics` times `terms`, sparsely."""
+    contexts, variables = terms.shape[1], len(query)
+    journey, logs = np.empty(journey_row(contexts, size), np.float32), np.empty(contexts)
+    top, mass = -np.inf, 0.0
+    for c in range(contexts):
+        logs[c] = terms[-1, c]
+        for m in range(variables):
+            value, present = query[m], starts[-1] + m
+            if not np.isnan(value):
+                logs[c] += terms[present, c] + terms[present + variables, c] * value * value
+                if starts[m + 1] - starts[m] > 1:
+                    logs[c] += terms[starts[m] + int(value), c]
+                else:  # a number, or a category whose one level has index 0 and log chance 0
+                    logs[c] += terms[starts[m], c] * value
+        top = max(top, logs[c])
+    for at in range(len(journey)):
+        journey[at] = 0.0
+    for c in range(contexts):
+        journey[c] = max(logs[c] - top, -_FARTHEST)
+        journey[contexts + c] = np.exp(journey[c])
+        mass += journey[contexts + c]
+    for c in range(contexts):
+        journey[contexts + c] /= mass
+    return journey
 
 
 @inlined
@@ -43,7 +70,7 @@ def normalised(logs: Lanes, contexts: int) -> Lanes:
     return weights * (np.float32(1) / total(weights))
 
 
-@kernel
+@borrowing
 def _unfold(packed: Singles, at: int, size: int, lead: int, matrix: Singles, first: int) -> None:
     """Fill a symmetric matrix from its lower triangle. Each packed row opens with `lead` columns of B."""
     for i in range(size):
@@ -57,64 +84,70 @@ def _unfold(packed: Singles, at: int, size: int, lead: int, matrix: Singles, fir
 
 
 @kernel
-def combine(population: Population, personal: int, gaussian: Singles, journey: Singles) -> Posterior:
-    """The prior of d has mean m, the Gaussian's, and covariance K = S + V, where S is the Gaussian's and
-    V is the contexts' doubt averaged by their latest chances. With g = h - Λm, the posterior covariance
-    is P = (K⁻¹ + Λ)⁻¹, the mean is m + Pg, and the log evidence is k + h·m + gᵀPg / 2."""
-    size, contexts = len(population.theta), len(population.doubt)
-    entries, columns = population.doubt.shape[1], contexts + size + 1
-    moments, doubt, prior = zeros(size + 2, columns), zeros(size, columns), zeros(size, columns)
-    width = moments.shape[1]
-    average = zeros(1, entries)[0]
+def combine(doubts: Singles, size: int, personal: int, gaussian: Singles, journey: Singles) -> Posterior:
+    """The prior of d has the Gaussian's mean m and covariance K = S + V, where S is the Gaussian's and
+    V averages `doubts` by the contexts' latest chances. With g = h - Λm, the posterior covariance is
+    P = (K⁻¹ + Λ)⁻¹, the mean is m + Pg, and the log evidence is k + h·m + gᵀPg / 2."""
+    contexts, entries = doubts.shape
+    columns = contexts + size + 1
+    moments, doubt, own = zeros(size + 2, columns), zeros(size, columns), zeros(size, columns)
+    prior, gain, spare = empty(size, columns), empty(personal, columns), empty(2, columns)
+    average = np.empty(entries, np.float32)
+    width, zero = moments.shape[1], np.int64(0)
     for block in range(0, entries, WIDTH):
         mixed = spread(0.0)
         for c in range(contexts):
-            mixed += journey[np.uint64(contexts + c)] * load(population.doubt, c * entries + block)
+            mixed += journey[np.uint64(contexts + c)] * load(doubts, c * entries + block)
         store(average, block, mixed)
-    _unfold(average, 0, size, 0, doubt, contexts)
-    own = zeros(size, columns)
-    _unfold(gaussian, personal, personal, 0, own, contexts)
-    for at in range(0, size * width, WIDTH):
+    _unfold(average, zero, size, zero, doubt, contexts)
+    _unfold(gaussian, personal, personal, zero, own, contexts)
+    _unfold(journey, journey_row(contexts, zero), size, contexts, moments, contexts)
+    last, mask = size * width, leading(contexts)
+    for at in range(0, last, WIDTH):
         store(prior, at, load(own, at) + load(doubt, at))
-    solve(prior, contexts, size)
-    gain = product(own, contexts, personal, personal, prior, False)
+    solve(prior, contexts, size, spare)
+    multiply(own, contexts, personal, prior, np.bool_(False), gain)
 
-    _unfold(journey, journey_row(contexts, 0), size, contexts, moments, contexts)
-    spare, mask = size * width, leading(contexts)
     for block in range(0, width, WIDTH):  # [h·m | Λm]
         pull = spread(0.0)
         for i in range(personal):
             pull += gaussian[i] * load(moments, i * width + block)
-        store(moments, spare + block, pull)
+        store(moments, last + block, pull)
     for c in range(contexts):
         moments[size, c] += journey[c]
-    for at in range(0, spare, WIDTH):
+    for at in range(0, last, WIDTH):
         store(moments, at, load(moments, at) + load(prior, at))
     for i in range(size):
         store(moments, i * width, load(moments, i * width) - where(mask, spread(moments[size, contexts + i])))
-    evidence = load(moments, spare) + 0.5 * solve(moments, contexts, size)
+    evidence = load(moments, last) + 0.5 * solve(moments, contexts, size, spare)
     for i in range(personal):
         store(moments, i * width, load(moments, i * width) + where(mask, spread(gaussian[i])))
-    store(moments, spare + width, normalised(evidence, contexts))
-    return Posterior(moments, gain, doubt)
+    store(moments, last + width, normalised(evidence, contexts))
+    return moments, gain, doubt
 
 
 @kernel
-def _own_part(
-    population: Population, personal: int, gaussian: Singles, posterior: Posterior, mean: Singles
-) -> tuple[Singles, Singles]:
-    """Write μ's mean, and return two matrices whose rows' dot products are its covariances.
+def summarise(
+    theta: Singles,
+    contexts: int,
+    gaussian: Singles,
+    posterior: Posterior,
+    belief: Singles,
+    collapsed: Singles,
+) -> None:
+    """Fill `belief` with the mean and sd of μ, the mean and sd of θ + μ, and the context chances.
 
-    The covariance is (GP + V) Gᵀ, a form without cancellation, plus the spread between the contexts.
+    Unless it is empty, `collapsed` becomes the Gaussian with μ's posterior mean and covariance. That is
+    (GP + V) Gᵀ, a form without cancellation, plus the spread between contexts: the rows of `left` times
+    those of `right`.
     """
-    size, contexts = len(population.theta), len(population.doubt)
     moments, gain, doubt = posterior
-    width, mask = moments.shape[1], leading(contexts)
-    weights = load(moments, (size + 1) * width)
-    left, right = product(gain, contexts, personal, size, moments, False), zeros(personal, width)
-    before = zeros(1, width)
+    size, personal, width = len(theta), (len(belief) - contexts) // 4, moments.shape[1]
+    weights, mask = load(moments, (size + 1) * width), leading(contexts)
+    left, right, before = empty(personal, width), empty(personal, width), zeros(1, width)
+    multiply(gain, contexts, size, moments, np.bool_(False), left)
     for i in range(personal):
-        before[0, contexts + i] = gaussian[i]
+        before[0, np.uint64(contexts + i)] = gaussian[i]
     for i in range(personal):
         at = i * width
         for block in range(at, at + width, WIDTH):
@@ -124,45 +157,25 @@ def _own_part(
         gaps = where(mask, load(left, at) - centre)
         store(left, at, where(np.uint32(~mask), load(left, at)) + weights * gaps)
         store(right, at, load(right, at) + gaps)
-        mean[i] = gaussian[i] + (centre - dot(gain, i, before, 0))
-    return left, right
+        belief[i] = gaussian[i] + (centre - dot(gain, i, before, np.int64(0)))
+        belief[personal + i] = np.sqrt(abs(dot(left, i, right, i)))
 
-
-@kernel
-def collapse(population: Population, personal: int, gaussian: Singles, posterior: Posterior) -> Singles:
-    """The Gaussian with the mean and covariance that μ has under the posterior."""
-    result = np.empty(len(gaussian), np.float32)
-    left, right = _own_part(population, personal, gaussian, posterior, result)
-    at = personal
-    for i in range(personal):
-        for j in range(i + 1):
-            result[np.uint64(at + j)] = dot(left, i, right, j)
-        at += i + 1
-        result[at - 1] = abs(result[at - 1])
-    return result
-
-
-@kernel
-def summarise(population: Population, personal: int, gaussian: Singles, posterior: Posterior) -> Singles:
-    """In one array: the mean and sd of μ, the mean and sd of θ + μ, and the context chances."""
-    size, contexts = len(population.theta), len(population.doubt)
-    moments, width = posterior.moments, posterior.moments.shape[1]
-    result = np.empty(4 * personal + contexts, np.float32)
-    left, right = _own_part(population, personal, gaussian, posterior, result)
-    weights = load(moments, (size + 1) * width)
-    for i in range(personal):
-        means = load(population.theta, i * WIDTH) + load(moments, i * width)
+        means = load(theta, i * WIDTH) + load(moments, at)
         centre = total(weights * means)
         between = total(weights * (means - centre) * (means - centre))
-        result[personal + i] = np.sqrt(abs(dot(left, i, right, i)))
-        result[2 * personal + i] = centre
-        result[3 * personal + i] = np.sqrt(abs(moments[i, contexts + i]) + between)
+        belief[2 * personal + i] = centre
+        belief[3 * personal + i] = np.sqrt(abs(moments[i, contexts + i]) + between)
     for c in range(contexts):
-        result[4 * personal + c] = moments[size + 1, c]
-    return result
+        belief[np.uint64(4 * personal + c)] = moments[size + 1, c]
+    at = personal
+    for i in range(personal if len(collapsed) else 0):
+        for j in range(i):
+            collapsed[np.uint64(at + j)] = dot(left, i, right, j)
+        collapsed[i], collapsed[at + i] = belief[i], belief[personal + i] * belief[personal + i]
+        at += i + 1
 
 
-@kernel
+@borrowing
 def blend(first: Singles, second: Singles, share: float, personal: int) -> None:
     """Make `first` the Gaussian closest to a mixture that has `share` of `second`."""
     at = personal

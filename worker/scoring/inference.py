@@ -126,7 +126,7 @@ class Inference:
                 for number, other in state.journeys.items()
                 if other is not journey
             ]
-            self.filter.attend(state.belief, journey.belief, others)
+            state.belief = self.filter.attend(state.belief, others)
             state.attended = tally.number
         return journey
 
