@@ -56,7 +56,7 @@ class Question:
 
 def promotions(histories: Histories, domain: Domain, question: Question) -> Promotions:
     """Raises `NothingToCompare` if discounts do not vary, nothing was bought, or journeys are too few."""
-    now, shown = 0, set()
+    now, shown = 0, set[float]()
     for events in histories:
         now = max(now, events[-1].time)
         shown.update(event.discount or 0.0 for event in events if event.kind is Kind.PAGE)
