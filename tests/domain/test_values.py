@@ -1,6 +1,6 @@
 import copy
 import math
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import msgspec
 import pytest
@@ -88,7 +88,7 @@ def test_a_memo_is_bounded():
 
 
 @pytest.mark.parametrize(
-    "date",
+    "sent",
     [
         "2026-07-10",
         "2026-07-10T23:30:00-08:00",
@@ -99,8 +99,8 @@ def test_a_memo_is_bounded():
         1783684800000,
     ],
 )
-def test_a_date_ends_when_it_has_passed_everywhere(date):
-    deadline = SITE.read(page({"check_in": date})).search.deadline
+def test_a_date_ends_when_it_has_passed_everywhere(sent):
+    deadline = SITE.read(page({"check_in": sent})).search.deadline
     assert deadline == datetime(2026, 7, 11, 12, tzinfo=UTC).timestamp() * 1e6
 
 
@@ -114,6 +114,8 @@ def test_a_date_ends_when_it_has_passed_everywhere(date):
         ({"city": ["a", "b"]}, {"city": ["a", "c"]}, False),
         ({"check_in": "2026-06-29"}, {"check_in": "2026-07-03"}, True),
         ({"check_in": "2026-06-29"}, {"check_in": "2026-07-04"}, False),
+        ({"check_in": date(2026, 6, 29)}, {"check_in": date(2026, 7, 4)}, False),  # as `derive` may give
+        ({"check_in": date(2026, 6, 29)}, {"check_in": "2026-07-03"}, True),
         ({"check_in": "2026-06-29"}, {"check_in": None}, False),
         ({"check_in": "flexible"}, {"check_in": "flexible"}, True),
         ({"check_in": "flexible"}, {"check_in": "soon"}, False),

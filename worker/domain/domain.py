@@ -57,7 +57,7 @@ class Domain:
         if self._derive:
             page = self._derive(event)
             query, offers, columns = page["query"], page["offers"], page["columns"]
-            page_type = page["page_type"]
+            page_type = page.get("page_type")
         page_type = level.one(page_type) or ""
         return Page(
             self.search(query) if event.query and query is not None else None,

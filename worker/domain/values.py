@@ -64,7 +64,7 @@ def _level(value: Any) -> str | None:
         if not isfinite(value):
             return None
         value = int(value) if value.is_integer() else value
-    elif not isinstance(value, int | str):
+    elif value is None or isinstance(value, list | tuple | dict):
         return None
     text = str(value).replace("\0", "").strip()
     if whole := _WHOLE.fullmatch(text):
