@@ -14,9 +14,9 @@ from tests.events.examples import HOTELS, action, encode, page, write_lines
 from tests.events.registry_server import registry_server
 from tests.events.test_files import LOG
 from tests.events.test_registry import produce
-from worker.analysis.validation.owners import by_customer
 from worker.events.event import Kind
 from worker.events.native import decode
+from worker.events.owners import by_customer
 
 GUIDE = Path(__file__).parents[2].joinpath("docs/connect.md").read_text()
 

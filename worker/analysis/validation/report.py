@@ -9,7 +9,6 @@ import msgspec
 from worker.analysis.validation.behaviour import Behaviour, Journeys
 from worker.analysis.validation.coverage import Coverage
 from worker.analysis.validation.finding import Finding
-from worker.analysis.validation.owners import by_customer
 from worker.analysis.validation.profile import Profile
 from worker.analysis.validation.sample import Sample
 from worker.analysis.validation.suggestion import suggest
@@ -18,6 +17,7 @@ from worker.domain.file import BUILT_IN, parse
 from worker.events.declared import journey_fields
 from worker.events.event import Event
 from worker.events.fields import time_text
+from worker.events.owners import by_customer
 
 PRICE_SPREAD = 100  # between cheap and dear lists, beyond which one currency is unlikely
 
