@@ -29,6 +29,8 @@ def test_two_refits_at_once_and_one_dies_while_publishing(rig, blow):
     victim = rig.sojourn.start(*ANOTHER, env=rig.proxied)
     wait_until(lambda: ("running",) in rig.sql(OUTCOMES), "the lease to be taken")
     rival = rig.sojourn.start(*ANOTHER)
+    rival.wait_for_log("waits for it")
+    rival.send_signal(signal.SIGSTOP)  # until the first model's scores have been checked
     trap.wait()
     victim.send_signal(blow)
     if blow == signal.SIGKILL:
@@ -37,8 +39,8 @@ def test_two_refits_at_once_and_one_dies_while_publishing(rig, blow):
     rig.wait_caught_up(worker)
     rig.assert_exact()
 
+    rival.send_signal(signal.SIGCONT)
     assert rival.wait(300) == 0, rival.log
-    assert "waits for it" in rival.log
     if blow == signal.SIGSTOP:
         rig.proxy.cut()
         victim.send_signal(signal.SIGCONT)

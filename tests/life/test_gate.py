@@ -38,6 +38,14 @@ def test_one_customer_is_no_evidence_but_a_forecast_of_nan_is():
     assert gate.paired("clicks", np.array([[3.0, 1.0, np.nan], [1.0, 1.0, 1.0]])).worse
 
 
+@pytest.mark.parametrize(
+    ("active", "candidate", "worse"),
+    [(2.0, 2.01, False), (2.0, 2.03, True), (1e-4, 2e-4, False), (1e-4, 0.01, True)],
+)
+def test_a_difference_must_matter_as_well_as_be_certain(active, candidate, worse):
+    assert gate.paired("purchases", np.array([[1, active, candidate]] * 500)).worse == worse
+
+
 def test_losses_of_a_bought_journey(model):
     events = [page(0, "p", OSLO), click(10, "p", "b"), purchase(20, "p", "b")]
     [trace] = Scorer(hotels(), model).replay(events)

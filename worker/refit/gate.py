@@ -18,8 +18,10 @@ from worker.scoring.scorer import Scorer, Trace
 MEASURES = ("purchases", "clicks", "offers bought")
 STANDARD_ERRORS = 2.5
 """An equally good candidate is then refused by chance about once in 50 refits, over the three measures."""
-SAMPLER_NOISE = 0.005
+SAMPLER_NOISE = 0.01
 """As a share of the loss. Two fits to the same data differ a little, which a paired test would find."""
+NEGLIGIBLE = 0.001
+"""In nats. Where everyone buys, or nobody clicks, the loss is near zero and its share means nothing."""
 _FLOOR = 1e-12
 
 
@@ -35,7 +37,7 @@ class Comparison:
 
     @property
     def worse(self) -> bool:
-        allowed = max(STANDARD_ERRORS * self.error, SAMPLER_NOISE * self.active)
+        allowed = max(STANDARD_ERRORS * self.error, SAMPLER_NOISE * self.active, NEGLIGIBLE)
         return not math.isfinite(self.candidate) or self.candidate - self.active > allowed
 
     def __str__(self) -> str:
