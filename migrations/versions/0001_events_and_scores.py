@@ -28,8 +28,9 @@ CREATE TABLE sojourn_store.events (
     PRIMARY KEY (sender_id, event_id)
 ) WITH (toast_tuple_target = 8160);
 ALTER TABLE sojourn_store.events ALTER body SET STORAGE EXTERNAL;
-CREATE INDEX events_signed_in_as ON sojourn_store.events (sender_id) WHERE previous_id IS NOT NULL;
-CREATE INDEX events_signed_in_from ON sojourn_store.events (previous_id, time) WHERE previous_id IS NOT NULL;
+-- Both hold the sign-ins. Their conditions differ so that no query can be planned on the wrong one.
+CREATE INDEX events_signed_in_as ON sojourn_store.events (sender_id) WHERE sender_id <> previous_id;
+CREATE INDEX events_signed_in_from ON sojourn_store.events (previous_id, time) WHERE kind = 0;
 
 CREATE TABLE sojourn_store.customers (
     customer_id text COLLATE "C" PRIMARY KEY,
@@ -152,6 +153,14 @@ CREATE TABLE sojourn_store.contexts (
     PRIMARY KEY (model_version, position)
 );
 """
+
+# The planner has no use for these, and its statistics would keep copies of personal data.
+UNSAMPLED = {
+    "events": "body",
+    "customers": "mean sd tail state",
+    "journeys": "visit contexts mean sd p_click p_choice",
+    "rejections": "detail headers raw",
+}
 
 JOURNEY = ("j.journey_id", "Derived from the journey's first page.")
 CUSTOMER = ("j.customer_id", "The id that the customer is listed under: see sojourn.customer(id).")
@@ -304,10 +313,11 @@ CREATE FUNCTION sojourn_store.owner(id text, at bigint) RETURNS text
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET enable_seqscan = off AS $$
 BEGIN
     RETURN coalesce(
-        (SELECT sender_id FROM sojourn_store.events WHERE sender_id = id AND previous_id IS NOT NULL LIMIT 1),
-        (SELECT sender_id FROM sojourn_store.events WHERE previous_id = id AND time > at
+        (SELECT sender_id FROM sojourn_store.events
+         WHERE sender_id = id AND sender_id <> previous_id LIMIT 1),
+        (SELECT sender_id FROM sojourn_store.events WHERE kind = 0 AND previous_id = id AND time > at
          ORDER BY time, event_id, sender_id LIMIT 1),
-        (SELECT sender_id FROM sojourn_store.events WHERE previous_id = id
+        (SELECT sender_id FROM sojourn_store.events WHERE kind = 0 AND previous_id = id
          ORDER BY time DESC, event_id DESC, sender_id DESC LIMIT 1),
         id
     );
@@ -333,6 +343,9 @@ def comment(target: str, words: str) -> None:
 def upgrade() -> None:
     op.execute("CREATE SCHEMA IF NOT EXISTS sojourn")
     op.execute(TABLES)
+    for table, columns_named in UNSAMPLED.items():
+        changes = ", ".join(f"ALTER {column} SET STATISTICS 0" for column in columns_named.split())
+        op.execute(f"ALTER TABLE sojourn_store.{table} {changes}")
     op.execute(FUNCTIONS)
     for view, (about, source, columns) in VIEWS.items():
         selected = ", ".join(f'{expression} AS "{name}"' for name, (expression, _) in columns.items())

@@ -15,6 +15,7 @@ from worker.store.compression import expand
 from worker.store.database import Outage
 
 _BYTES_AT_ONCE = 2 * 2**20  # of JSON; decoded, it takes about five times as much
+_EVENTS_AT_ONCE = 1_000
 
 Failure = Callable[[Event, Exception], None]
 
@@ -58,7 +59,7 @@ def _runs(compressed: Iterable[bytes | None]) -> Iterator[list[Event]]:
     for body in map(expand, filter(None, compressed)):
         run.append(decode(body))
         size += len(body)
-        if size >= _BYTES_AT_ONCE:
+        if size >= _BYTES_AT_ONCE or len(run) == _EVENTS_AT_ONCE:
             yield run
             run, size = [], 0
     if run:

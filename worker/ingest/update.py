@@ -53,7 +53,8 @@ class Update:
         self._states = states
         self._fetch = partial(events.fetch, connection)
         self._version = secrets.randbits(62) + 1
-        self._folded: list[Folded] = []
+        self._advanced: list[Folded] = []
+        self._afresh: list[Folded] = []
         self._unfolded: list[Unfolded] = []
         self._refolded: list[str] = []
         self._emptied: list[str] = []
@@ -96,7 +97,7 @@ class Update:
         self._refold(customer_ids, events.outlines(self._connection, customer_ids))
 
     def write(self) -> list[JourneyScore]:
-        connection, folded = self._connection, self._folded
+        connection, folded = self._connection, self._advanced + self._afresh
         scores = [journey for each in folded for journey in each.score.journeys]
         if self._refolded:
             journeys.delete(connection, self._refolded)
@@ -104,8 +105,9 @@ class Update:
             customers.clear(connection, self._emptied)
         if self._unfolded:
             customers.count(connection, self._unfolded)
-        if folded:
-            customers.write(connection, folded, self._version, self._model_version, FORMAT)
+        for rows, afresh in ((self._advanced, False), (self._afresh, True)):
+            if rows:
+                customers.write(connection, rows, self._version, self._model_version, FORMAT, afresh)
         if scores:
             whose = [each.customer_id for each in folded for _ in each.score.journeys]
             journeys.write(connection, whose, scores, self._model_version)
@@ -132,7 +134,7 @@ class Update:
             if total <= MAX_EVENTS:
                 score = self._scorer.fold(held.state, tail + new, self._fetch)
                 keys = [event.key for event in new]
-                self._folded.append(Folded(customer_id, total, new[-1].time, score, keys, False))
+                self._advanced.append(Folded(customer_id, total, new[-1].time, score, keys))
                 held.version, held.events = self._version, total
                 held.tail_events += len(new)
                 held.tail_bytes += sum([len(arrival.body) for arrival in arrivals])
@@ -161,7 +163,7 @@ class Update:
                 score.unscored += outline.events - len(outline.heads)
                 brief = outline.events < WORTH_SAVING
                 tail = [head.key for head in outline.heads] if brief else []
-                self._folded.append(Folded(customer_id, outline.events, outline.last_time, score, tail, True))
+                self._afresh.append(Folded(customer_id, outline.events, outline.last_time, score, tail))
                 self._states.put(
                     customer_id, Held(state, 0, self._version, outline.events, len(tail)), not brief
                 )

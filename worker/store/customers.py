@@ -1,4 +1,7 @@
-"""A customer's row: the lock on their events, and the state folded from them."""
+"""A customer's row: the lock on their events, and the state folded from them.
+
+Locked rows are changed by upserts rather than joins, whose plans would depend on the table's statistics.
+"""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -38,7 +41,6 @@ class Folded(msgspec.Struct, gc=False):
     last_time: int
     score: CustomerScore
     tail: list[EventKey]  # to be added
-    afresh: bool  # otherwise the saved state and its tail stand, as do preferences that the score leaves out
 
 
 class Saved(NamedTuple):
@@ -75,8 +77,8 @@ def read(connection: Connection, ids: Sequence[str], held: Sequence[int]) -> dic
     statement = """
         SELECT customer_id, version, linked, stale, events, model_version, state_format,
                CASE WHEN version <> held THEN tail END, CASE WHEN version <> held AND NOT stale THEN state END
-        FROM unnest(%b::text[], %b::bigint[]) AS wanted (customer_id, held)
-        JOIN sojourn_store.customers USING (customer_id)"""
+        FROM unnest(%b::text[], %b::bigint[]) AS wanted (id, held),
+        LATERAL (SELECT * FROM sojourn_store.customers WHERE customer_id = id LIMIT 1) found"""
     found = wire.rows(connection, statement, wire.texts(ids), wire.bigints(held))
     return {row[0]: Customer._make(row[1:]) for row in found}
 
@@ -87,22 +89,31 @@ def write(
     version: int,
     model_version: int | None,
     state_format: int,
+    afresh: bool,
 ) -> None:
-    statement = """
-        UPDATE sojourn_store.customers c SET
-            version = %s, model_version = %s, state_format = %s, stale = false, events = new.events,
-            orphans = new.orphans, unscored = new.unscored, last_event_at = new.last_event_at,
-            state = CASE WHEN NOT afresh THEN c.state END,
-            tail = CASE WHEN afresh THEN new.tail ELSE c.tail || new.tail END,
-            mean = CASE WHEN c1 > c0 THEN flat[c0 + 1 : c1] WHEN NOT afresh THEN c.mean END,
-            sd = CASE WHEN c2 > c1 THEN flat[c1 + 1 : c2] WHEN NOT afresh THEN c.sd END
-        FROM (SELECT %b::real[] AS flat) reals, (
-            SELECT unnest(%b::integer[]) AS c0, unnest(%b::integer[]) AS c1, unnest(%b::integer[]) AS c2,
-                   unnest(%b::text[]) AS customer_id, unnest(%b::integer[]) AS events,
-                   unnest(%b::integer[]) AS orphans, unnest(%b::integer[]) AS unscored,
-                   unnest(%b::timestamptz[]) AS last_event_at, unnest(%b::bytea[]) AS tail,
-                   unnest(%b::boolean[]) AS afresh
-        ) new WHERE c.customer_id = new.customer_id"""
+    """Unless `afresh`, the saved state and its tail stand, as do preferences that a score leaves out."""
+    rest = (
+        "mean = excluded.mean, sd = excluded.sd, tail = excluded.tail, state = NULL"
+        if afresh
+        else "mean = coalesce(excluded.mean, c.mean), sd = coalesce(excluded.sd, c.sd), "
+        "tail = c.tail || excluded.tail"
+    )
+    statement = f"""
+        INSERT INTO sojourn_store.customers AS c (
+            version, model_version, state_format, mean, sd,
+            customer_id, events, orphans, unscored, last_event_at, tail)
+        SELECT %s, %s, %s, {wire.vector(0)}, {wire.vector(1)},
+               customer_id, events, orphans, unscored, last_event_at, tail
+        FROM (SELECT %b::real[] AS flat) reals, (SELECT
+            unnest(%b::integer[]) c0, unnest(%b::integer[]) c1, unnest(%b::integer[]) c2,
+            unnest(%b::text[]) customer_id, unnest(%b::integer[]) events, unnest(%b::integer[]) orphans,
+            unnest(%b::integer[]) unscored, unnest(%b::timestamptz[]) last_event_at, unnest(%b::bytea[]) tail
+        ) new
+        ON CONFLICT (customer_id) DO UPDATE SET
+            version = excluded.version, model_version = excluded.model_version,
+            state_format = excluded.state_format, stale = false, events = excluded.events,
+            orphans = excluded.orphans, unscored = excluded.unscored, last_event_at = excluded.last_event_at,
+            {rest}"""
     wire.rows(
         connection,
         statement,
@@ -116,7 +127,6 @@ def write(
         wire.integers([each.score.unscored for each in folded]),
         wire.times([each.last_time for each in folded]),
         wire.blobs([_tail(each.tail) for each in folded]),
-        wire.booleans([each.afresh for each in folded]),
     )
 
 
@@ -126,30 +136,29 @@ def _tail(keys: list[EventKey]) -> bytes:
 
 def save(connection: Connection, states: Sequence[Saved]) -> None:
     """Never waits. A state is passed over if its row is locked elsewhere, or is at another version."""
-    statement = """
-        WITH free AS (
-            SELECT c.customer_id, new.state
-            FROM (SELECT unnest(%b::text[]) AS customer_id, unnest(%b::bigint[]) AS version,
-                         unnest(%b::bytea[]) AS state) new
-            JOIN sojourn_store.customers c ON c.customer_id = new.customer_id AND c.version = new.version
-            FOR NO KEY UPDATE OF c SKIP LOCKED
-        )
-        UPDATE sojourn_store.customers c SET state = free.state, tail = ''
-        FROM free WHERE c.customer_id = free.customer_id"""
-    for part in wire.portions(states, [len(each.state) for each in states], _BYTES_AT_ONCE):
-        ids, versions, blobs = zip(*part, strict=True)
-        wire.rows(connection, statement, wire.texts(ids), wire.bigints(versions), wire.blobs(blobs))
+    if not states:
+        return
+    statement = """SELECT customer_id, version FROM sojourn_store.customers
+                   WHERE customer_id = ANY(%b::text[]) FOR NO KEY UPDATE SKIP LOCKED"""
+    versions = dict(wire.rows(connection, statement, wire.texts([each.customer_id for each in states])))
+    due = [each for each in states if versions.get(each.customer_id) == each.version]
+    statement = """INSERT INTO sojourn_store.customers (customer_id, state)
+                   SELECT unnest(%b::text[]), unnest(%b::bytea[])
+                   ON CONFLICT (customer_id) DO UPDATE SET state = excluded.state, tail = DEFAULT"""
+    for part in wire.portions(due, [len(each.state) for each in due], _BYTES_AT_ONCE):
+        ids, _, blobs = zip(*part, strict=True)
+        wire.rows(connection, statement, wire.texts(ids), wire.blobs(blobs))
 
 
 def count(connection: Connection, unfolded: Sequence[Unfolded]) -> None:
     statement = """
-        UPDATE sojourn_store.customers c SET
-            events = c.events + new.events, stale = c.stale OR new.stale,
-            unscored = c.unscored + CASE WHEN new.stale THEN 0 ELSE new.events END,
-            last_event_at = greatest(c.last_event_at, CASE WHEN new.events > 0 THEN new.last_event_at END)
-        FROM unnest(%b::text[], %b::integer[], %b::timestamptz[], %b::boolean[])
-            AS new (customer_id, events, last_event_at, stale)
-        WHERE c.customer_id = new.customer_id"""
+        INSERT INTO sojourn_store.customers AS c (customer_id, events, last_event_at, stale)
+        SELECT * FROM unnest(%b::text[], %b::integer[], %b::timestamptz[], %b::boolean[])
+        ON CONFLICT (customer_id) DO UPDATE SET
+            events = c.events + excluded.events, stale = c.stale OR excluded.stale,
+            unscored = c.unscored + CASE WHEN excluded.stale THEN 0 ELSE excluded.events END,
+            last_event_at = greatest(
+                c.last_event_at, CASE WHEN excluded.events > 0 THEN excluded.last_event_at END)"""
     wire.rows(
         connection,
         statement,

@@ -12,8 +12,12 @@ from worker.store import wire
 from worker.store.compression import compress_event, expand
 
 _BYTES_AT_ONCE = 4 * 2**20
+_LEAST_SIZE = 4096  # so that folding many small events is never so long a silence that it seems frozen
 _CUSTOMERS_AT_ONCE = 500
-_KEYS = "unnest(%b::text[], %b::text[]) AS wanted (sender_id, event_id)"
+_BY_KEY = """unnest(%b::text[], %b::text[]) AS wanted (sender_id, event_id), LATERAL (
+    SELECT ctid, body FROM sojourn_store.events e
+    WHERE e.sender_id = wanted.sender_id AND e.event_id = wanted.event_id LIMIT 1
+) found"""
 
 
 class Head(NamedTuple):
@@ -63,17 +67,13 @@ def insert(connection: Connection, events: Sequence[Event], bodies: Sequence[byt
 
 
 def delete(connection: Connection, keys: Collection[EventKey]) -> None:
-    statement = f"""DELETE FROM sojourn_store.events e USING {_KEYS}
-                    WHERE e.sender_id = wanted.sender_id AND e.event_id = wanted.event_id"""
+    statement = f"DELETE FROM sojourn_store.events WHERE ctid = ANY(ARRAY(SELECT found.ctid FROM {_BY_KEY}))"
     wire.rows(connection, statement, *_columns(keys))
 
 
 def find(connection: Connection, keys: Collection[EventKey]) -> dict[EventKey, bytes]:
     """The compressed bodies of those events that are stored."""
-    statement = f"""SELECT sender_id, event_id, body FROM {_KEYS}, LATERAL (
-                        SELECT body FROM sojourn_store.events e
-                        WHERE e.sender_id = wanted.sender_id AND e.event_id = wanted.event_id LIMIT 1
-                    ) found"""
+    statement = f"SELECT sender_id, event_id, body FROM {_BY_KEY}"
     return {(row[0], row[1]): row[2] for row in wire.rows(connection, statement, *_columns(keys))}
 
 
@@ -96,7 +96,7 @@ def outlines(
                 UNION ALL
                 SELECT own.* FROM (
                     SELECT DISTINCT previous_id AS alias FROM sojourn_store.events
-                    WHERE sender_id = id AND previous_id IS NOT NULL
+                    WHERE sender_id = id AND sender_id <> previous_id
                 ) aliases, LATERAL (
                     SELECT time, kind, event_id, sender_id, octet_length(body) FROM sojourn_store.events
                     WHERE sender_id = alias AND sojourn_store.owner(sender_id, time) = id OFFSET 0
@@ -116,7 +116,7 @@ def outlines(
 
 def bodies(connection: Connection, heads: Sequence[Head]) -> Iterator[bytes | None]:
     """Each event's compressed body, read a few megabytes at a time. None if it has been deleted since."""
-    for part in wire.portions(heads, [head.size for head in heads], _BYTES_AT_ONCE):
+    for part in wire.portions(heads, [max(head.size, _LEAST_SIZE) for head in heads], _BYTES_AT_ONCE):
         keys = [head.key for head in part]
         yield from map(find(connection, keys).get, keys)
 

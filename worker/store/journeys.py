@@ -29,7 +29,7 @@ _UPSERT = f"""
         contexts, mean, sd, visit, p_click, p_choice)
     SELECT journey_id, {", ".join(_COUNTS.split())}, %s,
         CASE WHEN c1 > c0 THEN context_id END, nullif(p_purchase, 'NaN'), page_id, offer_ids,
-        {", ".join(f"CASE WHEN c{k + 1} > c{k} THEN flat[c{k} + 1 : c{k + 1}] END" for k in range(6))}
+        {", ".join(map(wire.vector, range(6)))}
     FROM (SELECT %b::real[] AS flat) reals, (SELECT
         {", ".join(f"unnest(%b::integer[]) c{k}" for k in range(7))},
         unnest(%b::text[]) journey_id, unnest(%b::text[]) customer_id, unnest(%b::timestamptz[]) started_at,

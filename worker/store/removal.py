@@ -14,15 +14,15 @@ _RECORDS_AT_ONCE = 50
 def aliases(connection: Connection, customer_id: str) -> list[str]:
     """The anonymous ids that a customer signed in from."""
     statement = """SELECT previous_id FROM sojourn_store.events
-                   WHERE sender_id = %s AND previous_id IS NOT NULL
+                   WHERE sender_id = %s AND sender_id <> previous_id
                    GROUP BY previous_id HAVING sojourn_store.owner(previous_id, 0) <> previous_id"""
     return [row[0] for row in wire.rows(connection, statement, customer_id)]
 
 
 def sign_ins_from(connection: Connection, previous_id: str) -> list[tuple[int, str, str]]:
     """The time, event id and sender of each, in order."""
-    statement = """SELECT time, event_id, sender_id FROM sojourn_store.events WHERE previous_id = %s
-                   ORDER BY time, event_id, sender_id"""
+    statement = f"""SELECT time, event_id, sender_id FROM sojourn_store.events
+                    WHERE kind = {Kind.IDENTIFY:d} AND previous_id = %s ORDER BY time, event_id, sender_id"""
     return wire.rows(connection, statement, previous_id)
 
 
@@ -121,9 +121,10 @@ def delete_idle_identifies(connection: Connection, pairs: Sequence[tuple[str, st
     wire.rows(connection, statement, wire.texts(senders), wire.texts(previous), time, time)
 
 
-_UNUSED = """events = 0 AND NOT stale
+_UNUSED = f"""events = 0 AND NOT stale
     AND NOT EXISTS (SELECT FROM sojourn_store.events WHERE sender_id = customer_id)
-    AND NOT EXISTS (SELECT FROM sojourn_store.events WHERE previous_id = customer_id)"""
+    AND NOT EXISTS (
+        SELECT FROM sojourn_store.events WHERE kind = {Kind.IDENTIFY:d} AND previous_id = customer_id)"""
 
 
 def unused_ids(connection: Connection) -> list[str]:

@@ -47,8 +47,7 @@ def enter(connection: Connection) -> Rules:
     """
     with driver(connection) as cursor:
         cursor.execute(f"""
-            {_limits(FROZEN_SECONDS / 4)}; SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;
-            SET LOCAL enable_mergejoin = off; SET LOCAL jit = off;
+            {_limits(FROZEN_SECONDS / 4)}; SET LOCAL enable_seqscan = off; SET LOCAL jit = off;
             SELECT pg_advisory_xact_lock_shared({_GATE});
             SELECT settings.domain_fingerprint, model_version, activated_at, pruned_before, salt,
                    EXISTS (SELECT FROM sojourn_store.tombstones)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import Connection
 
+from worker.events.event import Kind
 from worker.store import wire
 
 Moment = tuple[str, int]
@@ -30,5 +31,6 @@ def signed_in_from(connection: Connection, previous_ids: Collection[str]) -> set
     """Everyone who has signed in from one of these ids."""
     if not previous_ids:
         return set()
-    statement = "SELECT DISTINCT sender_id FROM sojourn_store.events WHERE previous_id = ANY(%b::text[])"
+    statement = f"""SELECT DISTINCT sender_id FROM sojourn_store.events
+                    WHERE kind = {Kind.IDENTIFY:d} AND previous_id = ANY(%b::text[])"""
     return {row[0] for row in wire.rows(connection, statement, wire.texts(previous_ids))}

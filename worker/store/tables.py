@@ -59,8 +59,8 @@ events = Table(
     Column("event_id", Id, primary_key=True),
     Column("previous_id", Id),  # set on sign-ins alone
     required("body", LargeBinary),  # native JSON, under zstd
-    Index("events_signed_in_as", "sender_id", postgresql_where=text("previous_id IS NOT NULL")),
-    Index("events_signed_in_from", "previous_id", "time", postgresql_where=text("previous_id IS NOT NULL")),
+    Index("events_signed_in_as", "sender_id", postgresql_where=text("sender_id <> previous_id")),
+    Index("events_signed_in_from", "previous_id", "time", postgresql_where=text("kind = 0")),
 )
 
 # A row for every id seen. It is the lock on that id's events, and holds the cache folded from them.

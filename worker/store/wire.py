@@ -105,10 +105,15 @@ def documents(values: Sequence[bytes | None]) -> Array:
 def reals(vectors: Sequence[Singles | None], per_row: int) -> list[Array]:
     """Postgres has no array of arrays, so each row's vectors go end to end in one `real[]`.
 
-    It is followed by `per_row + 1` columns of cuts: a row's vector k is `flat[cut_k + 1 : cut_k+1]`.
+    It is followed by `per_row + 1` columns of cuts. Name them flat, c0, c1 and so on, for `vector`.
     """
     present = [_NO_REALS if vector is None else vector for vector in vectors]
     cuts = np.cumsum([0, *map(len, present)])
     count = len(present) // per_row
     flat = _fixed(np.concatenate(present), ">f4", _FLOAT4)
     return [flat, *(integers(cuts[first::per_row][:count]) for first in range(per_row + 1))]
+
+
+def vector(k: int) -> str:
+    """SQL for a row's vector k among `reals`, null if it is empty."""
+    return f"CASE WHEN c{k + 1} > c{k} THEN flat[c{k} + 1 : c{k + 1}] END"
