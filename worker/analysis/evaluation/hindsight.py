@@ -1,0 +1,59 @@
+"""Histories as they stood at earlier times.
+
+A sign-in merges an anonymous id's past into a customer's. Buyers sign in far more often than others do, so a
+forecast from the merged history would know the outcome. Until their sign-in, such events are kept apart.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+from worker.events.event import Event, Kind
+from worker.journeys.history import Histories
+
+
+class Lazy(Sequence[list[Event]]):
+    """Histories that are made as they are asked for."""
+
+    def __init__(self, count: int, make: Callable[[int], list[Event]]) -> None:
+        self._indices, self._make = range(count), make
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._make(self._indices[index])
+
+
+def _merges(events: list[Event]) -> dict[str, int]:
+    """When each anonymous id first became known as this customer's."""
+    return {event.previous_id: event.time for event in reversed(events) if event.previous_id is not None}
+
+
+def known_at(events: list[Event], time: float) -> list[list[Event]]:
+    """One customer's events up to a time, as the one or more customers that they then seemed to be."""
+    apart = {alias for alias, merged in _merges(events).items() if merged > time}
+    parts: defaultdict[str | None, list[Event]] = defaultdict(list)
+    for event in events:
+        if event.time <= time and event.kind is not Kind.IDENTIFY:
+            parts[event.customer_id if event.customer_id in apart else None].append(event)
+    return list(parts.values())
+
+
+def up_to(histories: Histories, cut: int) -> Histories:
+    """What a refit at the cut would have read."""
+    parts = [
+        (index, part) for index, events in enumerate(histories) for part in range(len(known_at(events, cut)))
+    ]
+    return Lazy(len(parts), lambda at: known_at(histories[parts[at][0]], cut)[parts[at][1]])
+
+
+def views(events: list[Event], after: int) -> Iterator[tuple[list[Event], int]]:
+    """Histories to replay, each with the time from which it is the one that forecasts were made from."""
+    merges = sorted({time for time in _merges(events).values() if time > after})
+    for since, until in pairwise([after, *merges, math.inf]):
+        for part in known_at(events, until - 1):
+            if part[-1].time >= since:
+                yield part, int(since)

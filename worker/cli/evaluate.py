@@ -1,0 +1,119 @@
+"""`sojourn evaluate`"""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+
+from worker.cli.options import domain_option, reader_options
+
+
+def _number(context: click.Context, parameter: click.Parameter, value: float) -> float:
+    if math.isnan(value):
+        raise click.BadParameter("it must be a number.")
+    return value
+
+
+def _instant(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
+    from worker.events.failures import Rejected
+    from worker.events.fields import instant
+
+    try:
+        return None if text is None else instant(text)
+    except Rejected as error:
+        raise click.BadParameter(
+            "give a date or a time, as in 2026-06-01 or 2026-06-01T09:00:00Z."
+        ) from error
+
+
+def _option(name: str, kind: click.ParamType, default: object, words: str, **more: Any) -> Any:
+    return click.option(name, type=kind, default=default, show_default=True, help=words, **more)
+
+
+@click.command()
+@click.argument(
+    "files", nargs=-1, metavar="[FILE]...", type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+@click.option(
+    "--database-url",
+    envvar="SOJOURN_DATABASE_URL",
+    show_envvar=True,
+    metavar="URL",
+    help="Postgres, as any libpq URL. It is not used if files are given.",
+)
+@domain_option
+@reader_options
+@click.option("--format", "style", type=click.Choice(["table", "json"]), default="table", show_default=True)
+@_option(
+    "--test-share", click.FloatRange(0.01, 0.99), 0.3, "The share of events after the cut.", callback=_number
+)
+@click.option("--cut", metavar="TIME", callback=_instant, help="Cut at this date or time instead.")
+@_option(
+    "--return-days", click.FloatRange(0.001, 3650), 7.0, "A return counts within this.", callback=_number
+)
+@_option("--price-field", click.STRING, "price", "The offer field that 'cheapest first' sorts by.")
+@click.option("--variants", is_flag=True, help="Also fit the model without contexts, clicks or cookies.")
+@click.option("--lightgbm/--no-lightgbm", default=True, help="Compare with LightGBM, if it is installed.")
+@_option(
+    "--max-size", click.IntRange(1000, 10**12), 7_000_000, "Offers to read, past which customers are sampled."
+)
+@_option("--effort", click.FloatRange(0.01, 100), 1.0, "Scales the sampler's sweeps.", callback=_number)
+@_option("--seed", click.IntRange(0, 2**31 - 1), 0, "The same seed and events repeat a back-test.")
+@click.option("--threads", type=click.IntRange(1, 256), help="[default: the cores that the CPU quota allows]")
+def command(
+    files: tuple[Path, ...],
+    database_url: str | None,
+    domain_name: str,
+    mapping: str | None,
+    registry_url: str | None,
+    style: str,
+    max_size: int,
+    effort: float,
+    seed: int,
+    threads: int | None,
+    **choices: Any,
+) -> None:
+    """Back-test against baselines, on files of events or, without any, on the stored events.
+
+    It fits on what was known at a cut in time, and replays the journeys that began later. It stores nothing.
+    """
+    if not files and not database_url:
+        raise click.UsageError("Name a file of events, or set SOJOURN_DATABASE_URL to use the stored ones.")
+
+    import msgspec
+    from rich.console import Console
+
+    from worker import cpus
+    from worker.analysis.evaluation import sources
+    from worker.analysis.evaluation.backtest import Plan, evaluate
+    from worker.analysis.evaluation.tables import show
+    from worker.cli.stages import stages
+    from worker.domain.file import load
+    from worker.events.reader import Reader
+    from worker.store import settings
+    from worker.store.database import connect
+    from worker.training.fit import Options
+
+    cpus.limit_blas(1)
+    domain = load(domain_name)
+    plan = Plan(options=Options(seed=seed, threads=threads or cpus.available(), effort=effort), **choices)
+    with stages() as progress:
+        if database_url and not files:
+            with connect(database_url).connect() as connection:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+                settings.check(connection, domain)
+                sample = sources.from_database(connection, max_size, seed, progress)
+        else:
+            sample = sources.from_files(
+                files, domain, Reader(mapping, registry_url), max_size, seed, progress
+            )
+        result = evaluate(sample.histories, domain, plan, progress=progress)
+    result.notes += sample.notes
+    if style == "json":
+        click.echo(msgspec.json.format(msgspec.json.encode(result)))
+    else:
+        console = Console(markup=False, highlight=False, emoji=False)
+        if not console.is_terminal:
+            console.width = 120
+        show(result, console)
