@@ -11,7 +11,7 @@ import click
 @click.option("--keep", is_flag=True, help="Leave everything up for psql, until Ctrl-C.")
 @click.option("--customers", type=click.IntRange(100, 20_000), default=300, help="Simulated travellers.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Chooses the travellers.")
-@click.option("--effort", type=click.FloatRange(0.01, 100), default=1.0, help="Scales the refit's sweeps.")
+@click.option("--effort", type=click.FloatRange(0.01, 100), default=0.5, help="Scales the refit's sweeps.")
 @click.option(
     "--report",
     type=click.Path(dir_okay=False, writable=True, resolve_path=True, path_type=Path),

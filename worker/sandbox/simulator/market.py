@@ -55,7 +55,7 @@ class Market:
         return self._planner.trips(customer, self._random(_TRIPS, customer))
 
     def trips_by_start(self) -> Iterator[Trip]:
-        """Trips wait packed, at about 100 bytes each."""
+        """Trips wait packed, because a large market has millions."""
         starts, packed = [], []
         for customer in range(self.customers):
             for trip in self.trips(customer):
