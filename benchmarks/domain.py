@@ -29,9 +29,8 @@ def main() -> None:
         for page in pages:
             domain.read(page)
         seconds += time.process_time() - began
-    print(
-        f"{len(bodies):,} pages of {offers / len(bodies):.0f} offers: {1e6 * seconds / len(bodies):.1f} µs a page"
-    )
+    count = len(bodies)
+    print(f"{count:,} pages of {offers / count:.0f} offers: {1e6 * seconds / count:.1f} µs a page")
 
 
 if __name__ == "__main__":
