@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from model.arrays import Singles
-from model.jit import inlined, kernel
+from model.jit import borrowing, inlined
 from model.lanes import WIDTH, Lanes, exp, lane, largest, load, spread, total
 
 _LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
@@ -45,7 +45,7 @@ def _tabulate() -> Singles:
 _TABLE = _tabulate()
 
 
-@kernel
+@borrowing
 def log_cdf(x: float) -> float:
     """log Φ(x), in double precision for any x."""
     if x > -30.0:
@@ -54,7 +54,7 @@ def log_cdf(x: float) -> float:
     return -0.5 * x * x - _LOG_ROOT_TAU + math.log((1.0 - inverse * (1.0 - 3.0 * inverse)) / -x)
 
 
-@kernel
+@borrowing
 def mills(x: float) -> float:
     """φ(x) / Φ(x), the slope of log Φ. The second derivative is -mills(x) * (mills(x) + x)."""
     if x > -30.0:
@@ -67,11 +67,10 @@ def mills(x: float) -> float:
 def _locate(origin: float, utility: float, fine: int) -> tuple[int, float]:
     """Where an alternative's nodes start in the table, and what is left over. NaN stays inside it."""
     steps = (np.float32(origin - _LOWEST) - utility) * np.float32(1 / _STEP)
-    steps = steps if steps > np.float32(0) else np.float32(0)
-    steps = steps if steps < np.float32(_LAST) else np.float32(_LAST)
-    whole = np.int64(steps + np.float32(0.5))
+    rounded = np.rint(steps)
+    whole = np.int64(min(np.uint32(np.int32(rounded)), np.uint32(_LAST)))
     row = whole & ((_ROWS >> fine) - 1)
-    return fine * 3 * _PLANE + (row << (7 + fine)) + (whole >> (4 - fine)), steps - np.float32(whole)  # type: ignore[return-value]
+    return fine * 3 * _PLANE + (row << (7 + fine)) + (whole >> (4 - fine)), steps - rounded  # type: ignore[return-value]
 
 
 @inlined
@@ -79,7 +78,7 @@ def _log_cdfs(at: int, rest: float) -> Lanes:
     return load(_TABLE, at) + rest * (load(_TABLE, at + _PLANE) + rest * load(_TABLE, at + 2 * _PLANE))
 
 
-@kernel
+@borrowing
 def _log_choice_slowly(utilities: Singles, count: int, chosen: int, slopes: Singles, bends: Singles) -> float:
     """`log_choice` in double precision, on a grid about the integrand's mode."""
     own = np.float64(utilities[chosen])
@@ -128,7 +127,7 @@ def _log_choice_slowly(utilities: Singles, count: int, chosen: int, slopes: Sing
     return peak + math.log(mass * spacing) - _LOG_ROOT_TAU
 
 
-@kernel
+@borrowing
 def log_choice(utilities: Singles, count: int, chosen: int, slopes: Singles, bends: Singles) -> float:
     """log P(chosen) among the first `count` utilities, to 1e-4.
 
@@ -178,7 +177,7 @@ def log_choice(utilities: Singles, count: int, chosen: int, slopes: Singles, ben
     return _log_choice_slowly(utilities, count, chosen, slopes, bends)
 
 
-@kernel
+@borrowing
 def chances(utilities: Singles, count: int, out: Singles) -> None:
     """Every alternative's chance from one shared grid: above 0, summing to 1, each to about 1e-4.
 

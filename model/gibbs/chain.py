@@ -20,6 +20,7 @@ class Chain:
     state: State
     curvature: Curvature
     random: np.random.Generator
+    sweeps: int = 0
     gain: float = 0.0
     """How fast the step sizes adapt."""
     walkers: dict[str, Walker] = field(default_factory=dict)

@@ -24,14 +24,17 @@ class Diagnostics:
     sweeps: int
 
 
-def summaries(shape: Shape, state: State) -> dict[str, Doubles]:
+def summaries(shape: Shape, state: State) -> dict[str, float]:
     """The population mean of each preference in use, its sd between customers, and ρ."""
-    found = {"mean": state.weights @ state.theta}
+    means = (state.weights @ state.theta)[: shape.size if shape.clicks else shape.personal]
+    found = {"mean": means}
     if shape.customers:
         found["customer_sd"] = np.linalg.norm(state.root, axis=1)
     if shape.clicks and shape.purchases:
-        found["rho"] = state.rho.copy()
-    return found
+        found["rho"] = state.rho
+    return {
+        f"{name}[{k}]": value for name, values in found.items() for k, value in enumerate(values.tolist())
+    }
 
 
 def _variances(chains: Doubles) -> tuple[Doubles, Doubles]:
@@ -67,9 +70,8 @@ def effective_size(*traces: Doubles) -> Doubles:
     return count * length / np.maximum(time, 1.0)
 
 
-def diagnose(history: list[dict[str, Doubles]], sweeps: int) -> Diagnostics:
-    names = [f"{name}[{k}]" for name, values in history[0].items() for k in range(len(values))]
-    trace = np.array([np.concatenate(list(found.values())) for found in history])
+def diagnose(history: list[dict[str, float]], sweeps: int) -> Diagnostics:
+    names, trace = list(history[0]), np.array([list(found.values()) for found in history])
     rhat, ess = split_rhat(trace), effective_size(trace)
     return Diagnostics(
         converged=bool(np.all(rhat <= RHAT_LIMIT)),

@@ -1,7 +1,8 @@
 """Run the chain until it has mixed or its budget is spent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -15,71 +16,91 @@ from model.gibbs.diagnostics import Diagnostics, diagnose, summaries
 from model.gibbs.likelihood import Likelihood
 from model.gibbs.priors import Priors
 from model.gibbs.start import cold, warm
-from model.gibbs.sweep import tune, updates
+from model.gibbs.sweep import sweep
 from model.shape import Shape
 
 DRAWS = 150
 
 _FEWEST_SWEEPS = 30
-_FIRST_CHECK = 600
-_ENOUGH_RHAT, _ENOUGH_ESS = 1.05, 30.0
+_LEAST_ESS = 10.0
+_COLD_BURN, _WARM_BURN = 0.25, 0.1  # the share of the sweeps that is thrown away
 _CUSTOMER_BYTES = 800_000_000
 
 
 def most_customers(shape: Shape) -> int:
-    """How many customers' curvatures fit in 800 MB. Give `sample` no more."""
+    """How many customers' working arrays fit in 800 MB. Give `sample` no more."""
     return _CUSTOMER_BYTES // (4 * shape.personal * (shape.personal + 40))
 
 
-def _budget(likelihood: Likelihood, is_warm: bool) -> int:
-    """The most sweeps. It depends on the data's size and never on a clock, so that a seed repeats."""
-    seconds = 0.006 + 5e-8 * likelihood.work
-    return round(
-        min(2000, 170 / seconds)
-        if is_warm
-        else max(min(2000, 30 / seconds), min(3000 * seconds, 900) / seconds * min(1, seconds / 0.2))
-    )
+def _budget(likelihood: Likelihood) -> tuple[float, float]:
+    """The fewest and most sweeps. Their cost is judged by the data's size, as a clock would not repeat."""
+    factorising = likelihood.customers * likelihood.shape.personal**3
+    seconds = 0.002 + 3.6e-8 * likelihood.work + 4e-7 * likelihood.journeys + 1e-10 * factorising
+    fewest = min(max(12 / seconds, 400), 1500)
+    most = min(max(40 / seconds, 2800), 6000, 1000 / seconds)
+    return fewest, max(fewest, most)
 
 
-def _snapshot(chain: Chain) -> dict[str, Doubles]:
-    state = chain.state
-    names = ("weights", "theta", "query", "query_sd", "rho", "loadings", "discount", "strength")
-    return {name: np.array(getattr(state, name)) for name in names} | {
-        "sigma": state.sigma * chain.shape.customers
-    }
+class _Keeper:
+    """Evenly spaced draws from after the burn-in, for a run whose length is not yet known."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, dict[str, Doubles]] = {}
+        self._spacing = 1
+
+    def offer(self, chain: Chain, burnt: int) -> None:
+        if chain.sweeps % self._spacing == 0:
+            names = (
+                "weights",
+                "theta",
+                "query",
+                "query_sd",
+                "rho",
+                "loadings",
+                "discount",
+                "strength",
+                "sigma",
+            )
+            self._kept[chain.sweeps] = {name: np.array(getattr(chain.state, name)) for name in names}
+        self._spacing *= 1 + (len(self._kept) > 2 * DRAWS)
+        self._kept = {at: draw for at, draw in self._kept.items() if at > burnt and at % self._spacing == 0}
+
+    def draws(self, shape: Shape) -> Draws:
+        kept = list(self._kept.values())
+        kept = [kept[index] for index in np.linspace(0, len(kept) - 1, min(DRAWS, len(kept))).astype(int)]
+        stacked = {name: np.stack([draw[name] for draw in kept]) for name in kept[0]}
+        stacked["sigma"] *= shape.customers
+        return Draws(shape, np.arange(stacked["weights"].shape[1]), **stacked)
 
 
 def run(
-    chain: Chain, sweeps: int, burn: float, effort: float, progress: Callable[[float], None]
+    chain: Chain, burn: float, effort: float, progress: Callable[[float], None]
 ) -> tuple[Draws, Diagnostics]:
-    """Draws of every context, unaligned, from after the first `burn` share of however many sweeps it took."""
-    history, snapshots, thinning = [], {}, 1
-    check = max(_FEWEST_SWEEPS, round(_FIRST_CHECK * effort))
-    for done in range(1, sweeps + 1):
-        tune(chain, done - 1)
-        for update in updates(chain.shape):
-            update(chain)
+    """Draws of every context, unaligned. From the fewest sweeps on, each 5% more is followed by a check."""
+    check, most = (max(_FEWEST_SWEEPS, round(effort * sweeps)) for sweeps in _budget(chain.likelihood))
+    history, keeper = [], _Keeper()
+    while True:
+        sweep(chain)
+        burnt = int(burn * chain.sweeps)
         history.append(summaries(chain.shape, chain.state))
-        if done % thinning == 0:
-            snapshots[done] = _snapshot(chain)
-        if len(snapshots) > 2 * DRAWS:
-            thinning *= 1 + (sum(at > burn * done for at in snapshots) >= 2 * DRAWS)
-            snapshots = {
-                at: kept for at, kept in snapshots.items() if at > burn * done and at % thinning == 0
-            }
-        progress(done / sweeps)
-        if done in (check, sweeps):
-            diagnostics = diagnose(history[int(burn * done) :], done)
-            if (
-                max(diagnostics.rhat.values()) <= _ENOUGH_RHAT
-                and min(diagnostics.ess.values()) >= _ENOUGH_ESS
-            ):
-                break
-            check += check // 5
-    late = [kept for at, kept in snapshots.items() if at > burn * done]
-    chosen = [late[index] for index in np.linspace(0, len(late) - 1, min(DRAWS, len(late))).astype(int)]
-    stacked = {name: np.stack([kept[name] for kept in chosen]) for name in chosen[0]}
-    return Draws(chain.shape, np.arange(len(chain.state.weights)), **stacked), diagnostics
+        keeper.offer(chain, burnt)
+        progress(chain.sweeps / most)
+        if chain.sweeps == check:
+            diagnostics = diagnose(history[burnt:], chain.sweeps)
+            if check == most or (diagnostics.converged and min(diagnostics.ess.values()) >= _LEAST_ESS):
+                return keeper.draws(chain.shape), diagnostics
+            check = min(check + max(10, check // 20), most)
+
+
+@contextmanager
+def started(data: Dataset, seed: int, threads: int, start: Draws | None = None) -> Iterator[Chain]:
+    """A chain, and the threads that it runs on. BLAS gets only one, so that its sums always round alike."""
+    random = np.random.default_rng(seed)
+    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+        likelihood = Likelihood(data, pool.map if threads > 1 else map)
+        yield (
+            cold(likelihood, Priors(), random) if start is None else warm(likelihood, Priors(), random, start)
+        )
 
 
 def sample(
@@ -96,13 +117,10 @@ def sample(
     `effort` scales the number of sweeps. `start`, which must have the data's shape, is where to begin and
     whose context ids to keep. `progress` gets the share of the budget spent, and 1 at the end.
     """
-    random, priors, report = np.random.default_rng(seed), Priors(), progress or (lambda _: None)
-    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-        likelihood = Likelihood(data, pool.map if threads > 1 else map)
-        chain = cold(likelihood, priors, random) if start is None else warm(likelihood, priors, random, start)
-        sweeps = max(_FEWEST_SWEEPS, round(effort * _budget(likelihood, start is not None)))
-        draws, diagnostics = run(chain, sweeps, 1 / 3 if start is None else 1 / 10, effort, report)
-        information = chain.curvature.contexts.sum(0) / likelihood.journeys
+    report = progress or (lambda _: None)
+    with started(data, seed, threads, start) as chain:
+        draws, diagnostics = run(chain, _COLD_BURN if start is None else _WARM_BURN, effort, report)
+        information = chain.curvature.contexts.sum(0) / chain.likelihood.journeys
         draws = labels.prune(labels.align(draws, information), information)
         if start is not None:
             draws = labels.inherit(draws, start, information)

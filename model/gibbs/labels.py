@@ -14,6 +14,7 @@ _ROUNDS = 4
 _USUAL_CONTEXTS = 16
 _LEAST_WEIGHT = 0.004
 _LEAST_WEIGHT_BEYOND_USUAL = 0.012
+_MOST_EMPTY = 0.6  # the share of draws in which a context may be all but empty
 _SAME_CONTEXT = 4.0  # the squared distance within which a context inherits an id
 
 
@@ -74,17 +75,17 @@ def prune(draws: Draws, information: Doubles) -> Draws:
     """
     sizes = draws.weights.mean(0)
     least = np.where(np.arange(len(sizes)) < _USUAL_CONTEXTS, _LEAST_WEIGHT, _LEAST_WEIGHT_BEYOND_USUAL)
-    kept = int(np.sum(sizes >= least))
-    weights, theta, query = (values[:, :kept].copy() for values in (draws.weights, draws.theta, draws.query))
-    for context in range(kept):
-        empty = weights[:, context] < sizes[context] / 10
-        donors = np.resize(np.flatnonzero(~empty), empty.sum())
-        theta[empty, context], query[empty, context] = theta[donors, context], query[donors, context]
+    empty = draws.weights < sizes / 10
+    keep = (sizes >= least) & (empty.mean(0) < _MOST_EMPTY) | (sizes == sizes.max())
+    weights, theta, query = (values.compress(keep, 1) for values in (draws.weights, draws.theta, draws.query))
+    for context, absent in enumerate(empty.T[keep]):
+        donors = np.resize(np.flatnonzero(~absent), absent.sum())
+        theta[absent, context], query[absent, context] = theta[donors, context], query[donors, context]
     for row, place in enumerate(_places(draws, information)):
-        nearest = cdist(place[kept:], place[:kept]).argmin(1)
-        weights[row] += np.bincount(nearest, draws.weights[row, kept:], kept)
+        nearest = cdist(place[~keep], place[keep]).argmin(1)
+        weights[row] += np.bincount(nearest, draws.weights[row, ~keep], keep.sum())
     weights /= weights.sum(1, keepdims=True)
-    return replace(draws, context_ids=np.arange(1, kept + 1), weights=weights, theta=theta, query=query)
+    return replace(draws, context_ids=np.arange(1, keep.sum() + 1), weights=weights, theta=theta, query=query)
 
 
 def inherit(draws: Draws, previous: Draws, information: Doubles) -> Draws:

@@ -18,7 +18,7 @@ from functools import cache
 import numpy as np
 
 from model.arrays import Doubles, Flags, Integers, Singles
-from model.jit import kernel
+from model.jit import borrowing
 
 Slope = tuple[Doubles, Doubles]
 """A log density [unit] and its gradient, shaped like the position."""
@@ -43,9 +43,9 @@ def packed(matrices: Doubles | Singles) -> Singles:
     )
 
 
-@kernel
+@borrowing
 def factorise(information: Singles, prior: Doubles, work: Doubles, roots: Singles) -> None:
-    """Packed Cholesky factors of each packed `information` plus `prior`. Rounding never makes one singular."""
+    """Packed Cholesky factors of each packed `information` plus `prior`. Pivots are kept above zero."""
     width = len(prior)
     for unit in range(len(roots)):
         at = 0
@@ -70,7 +70,7 @@ def factorise(information: Singles, prior: Doubles, work: Doubles, roots: Single
             at += row + 1
 
 
-@kernel
+@borrowing
 def _solve(roots: Singles, vectors: Doubles, transposed: bool) -> None:
     """Replace [unit, vector, :] by R⁻¹ or R⁻ᵀ times it."""
     units, count, width = vectors.shape

@@ -14,7 +14,7 @@ from model.dataset import Dataset
 from model.gibbs import occasions
 from model.gibbs.offers import pack
 from model.gibbs.state import State
-from model.jit import kernel
+from model.jit import borrowing
 from model.lanes import WIDTH
 
 Result = TypeVar("Result")
@@ -57,7 +57,7 @@ class Fit(NamedTuple):
         return log, gradient
 
 
-@kernel
+@borrowing
 def _copy_rows(log: Doubles, gradient: Singles, chosen: Flags, to_log: Doubles, to_gradient: Singles) -> None:
     for row in range(len(log)):
         if chosen[row]:
@@ -66,7 +66,7 @@ def _copy_rows(log: Doubles, gradient: Singles, chosen: Flags, to_log: Doubles, 
                 to_gradient[row, k] = gradient[row, k]
 
 
-@kernel
+@borrowing
 def _add_rows(
     log: Doubles, gradient: Singles, groups: Integers, to_log: Doubles, to_gradient: Doubles
 ) -> None:

@@ -11,13 +11,13 @@ from model import queries
 from model.arrays import Doubles, Integers
 from model.gibbs import slices
 from model.gibbs.chain import Chain
-from model.jit import kernel
+from model.jit import borrowing
 from model.shape import QueryKind
 
 _TINY = 1e-100
 
 
-@kernel
+@borrowing
 def _propose(
     chances: Doubles, current: Integers, uniform: Doubles, proposal: Integers, correction: Doubles
 ) -> None:

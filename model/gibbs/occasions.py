@@ -8,7 +8,7 @@ import numpy as np
 from model.arrays import Doubles, Flags, Integers, Singles
 from model.dataset import LEAVE, NO_CLICK, NO_PURCHASE
 from model.gibbs.offers import Offers, multiply, pull_back, unpack
-from model.jit import inlined, kernel
+from model.jit import borrowing, inlined
 from model.lanes import WIDTH, load, spread, store, total, where
 from model.probit import log_cdf, log_choice, mills
 
@@ -40,7 +40,7 @@ class Parameters(NamedTuple):
     customer: Integers  # [journey]
 
 
-@kernel
+@borrowing
 def _add_information(count: int, share: float, scratch: Scratch, row: int) -> None:
     """Add `share` times the scatter of the design's columns about their mean, weighted by the bends."""
     design, bends, stride = scratch.design, scratch.bends, scratch.design.shape[1]
@@ -106,7 +106,7 @@ class Pages(NamedTuple):
     outcomes: Integers
 
 
-@kernel
+@borrowing
 def add_clicks(
     offers: Offers,
     pages: Pages,
@@ -177,7 +177,7 @@ class Purchases(NamedTuple):
     matured: Doubles
 
 
-@kernel
+@borrowing
 def add_purchases(
     offers: Offers,
     purchases: Purchases,
@@ -221,7 +221,7 @@ def add_purchases(
             _add_information(count + 1, share, scratch, journey - first)
 
 
-@kernel
+@borrowing
 def add_filters(
     used: Flags, point: Parameters, first: int, last: int, scratch: Scratch, log: Doubles, gradient: Singles
 ) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from model.arrays import Doubles, Flags, Integers, Singles
 from model.dataset import Dataset
-from model.jit import inlined, kernel
+from model.jit import borrowing, inlined
 from model.lanes import WIDTH, load, spread, store, total, where
 
 
@@ -26,7 +26,7 @@ class Offers(NamedTuple):
     numbers: Singles  # [entry, lane]
 
 
-@kernel
+@borrowing
 def _fill(
     offers: Offers,
     offer_start: Integers,
@@ -115,7 +115,7 @@ def pull_back(offers: Offers, index: int, slopes: Singles, out: Doubles) -> None
             out[offers.number_columns[entry]] += total(load(offers.numbers, np.int64(entry) * WIDTH) * lanes)
 
 
-@kernel
+@borrowing
 def unpack(offers: Offers, index: int, scales: Singles, out: Singles) -> None:
     """out[attribute, offer] = (X diag(scales))ᵀ, and zero in the other rows and for two more offers."""
     stride = out.shape[1]

@@ -110,9 +110,8 @@ def update_factors(chain: Chain) -> None:
 
     def slope(at: State, fit: Fit) -> Slope:
         log, gradient = fit.total(chain.likelihood.customer, *state.mu.shape)
-        return log.sum(keepdims=True) - 0.5 * (
-            at.factors**2
-        ).sum(), epsilon.T @ gradient * scale - at.factors.T
+        prior = -0.5 * np.sum(at.factors**2)
+        return log.sum(keepdims=True) + prior, epsilon.T @ gradient * scale - at.factors.T
 
     information = chain.curvature.contexts.sum(0)[:personal, :personal] * np.outer(scale, scale)
     roots = roots_of(packed(information), np.eye(personal))

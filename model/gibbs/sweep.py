@@ -10,7 +10,6 @@ Update = Callable[[Chain], None]
 
 
 def updates(shape: Shape) -> list[Update]:
-    """One sweep."""
     wanted: dict[Update, bool] = {
         mixture.update_memberships: shape.contexts,
         mixture.update_weights: shape.contexts,
@@ -29,8 +28,12 @@ def updates(shape: Shape) -> list[Update]:
     return [update for update, applies in wanted.items() if applies]
 
 
-def tune(chain: Chain, done: int) -> None:
-    """Adapt the proposals after so many sweeps: ever more gently and rarely, so that the target is kept."""
-    chain.gain = min(1.0, 4 * (done + 1) ** -0.6)
-    if int((done + 1) ** 0.45) > int(done**0.45):
-        chain.curvature.measure(chain.likelihood, chain.state, share=min(1.0, 2 / int((done + 1) ** 0.45)))
+def sweep(chain: Chain) -> None:
+    """Adapt the proposals, ever more gently and rarely so that the target is kept, then update everything."""
+    chain.sweeps += 1
+    chain.gain = min(1.0, 4 * chain.sweeps**-0.6)
+    measurements = int(chain.sweeps**0.4)
+    if measurements > int((chain.sweeps - 1) ** 0.4):
+        chain.curvature.measure(chain.likelihood, chain.state, share=min(1.0, 2 / measurements))
+    for update in updates(chain.shape):
+        update(chain)

@@ -225,18 +225,21 @@ _TIMES = ((0.04, 0.31, 0.18), (0.05, 0.34, 0.37), (0.03, 0.18, 0.14), (0.04, 0.1
 _STOPS_AND_ALLIANCES = ((0.2, 0.2), (0.2, 0.2, 0.03, 0.04, 0.03, 0.02, 0.08, 0.05))
 
 
-def paper_world(seed, customers):
-    """Like the journey paper's data in size, sparsity and overlap: at 5,000 customers, about 28,000 journeys,
-    6 million alternatives, 15 contexts, 24 attributes, 1.2 clicks a journey and a purchase in one of seven."""
+def paper_world(seed, customers, open_share=0.03):
+    """Like the journey paper's data in size, sparsity and overlap, with 15 contexts and 24 attributes.
+
+    5,000 customers make about 28,000 journeys and see 6 million alternatives. A journey has little more
+    than one click, and about one in six ends in a purchase.
+    """
     random = np.random.default_rng(seed)
     widths = (2,) * 10 + (5, 3, 1, 1, 1)
     kinds = (QueryKind.CATEGORY,) * 12 + (QueryKind.REAL, QueryKind.POSITIVE, QueryKind.POSITIVE)
     shape = Shape(attributes=24, page_types=3, filters=0, query_kinds=kinds, query_widths=widths)
-    site = Site(_STOPS_AND_ALLIANCES + _TIMES, (20, 70), (15, 50), most_occasions=16, open_share=0.03)
+    site = Site(_STOPS_AND_ALLIANCES + _TIMES, (20, 70), (15, 50), most_occasions=16, open_share=open_share)
     shares = np.concatenate(site.categories)
     rare = shares < 0.06
     centre = np.concatenate(
-        [[-0.55, -0.7], np.where(rare, -0.8, -0.15), [-4.6], [-3.7] * 3, [0.9] * 3, [1.3, -0.15]]
+        [[-0.55, -0.7], np.where(rare, -0.8, -0.15), [-4.9], [-4.05] * 3, [0.66] * 3, [1.3, -0.15]]
     )
     spread = np.concatenate([[0.1, 0.2], np.where(rare, 0.7, 0.35), [1.1], [0.5] * 3, [0.4] * 3, [0.4, 0.05]])
     sds = np.concatenate([[0.21, 0.34], random.uniform(0.55, 0.9, len(shares)), [1.05]])
