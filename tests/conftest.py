@@ -6,6 +6,7 @@ from contextlib import closing
 
 import psycopg
 import pytest
+from psycopg.conninfo import conninfo_to_dict
 
 from tests.services import apache_kafka
 from tests.services.command import Sojourn
@@ -35,8 +36,12 @@ def new_database(postgres):
 
 
 @pytest.fixture
-def database_url(new_database):
-    return new_database()
+def database_url(postgres, new_database):
+    """Dropped at once, which costs less than when its files have reached the disk."""
+    url = new_database()
+    yield url
+    with psycopg.connect(postgres.url, autocommit=True) as connection:
+        connection.execute(f"DROP DATABASE IF EXISTS {conninfo_to_dict(url)['dbname']} WITH (FORCE)")
 
 
 @pytest.fixture(scope="session")

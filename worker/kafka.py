@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ _PREFIX = "SOJOURN_KAFKA_"
 # What Kubernetes injects for a Service whose name starts with sojourn-kafka.
 _SERVICE_LINK = re.compile(r"_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d\w+)?)$")
 _SECRET = re.compile(r"password|secret|passphrase|key\.pem|oauthbearer\.config|jaas")
+_QUIET_SECONDS = 10
 
 _EXACTLY_ONCE = {
     "enable.auto.commit": "false",  # the offsets that count are in Postgres
@@ -94,15 +96,22 @@ def explain(error: KafkaError | str, kafka: Properties) -> str:
 
 
 class _Log:
-    """Passes librdkafka's log on, but for remarks on properties meant for another kind of client."""
+    """Passes librdkafka's log on. A broker that is down would fill it with twenty lines a second."""
 
     def __init__(self, kafka: Properties) -> None:
         self._kafka = kafka
+        self._quiet_until = 0.0
         self._logger = logging.getLogger(__name__)
         if "debug" in kafka:
             self._logger.setLevel(logging.DEBUG)
 
     def log(self, level: int, template: str, *arguments: object) -> None:
         line = template % arguments
-        if not (line.startswith("CONFWARN") and "will be ignored" in line):
-            self._logger.log(level, "%s", explain(line, self._kafka))
+        kind = line.partition(" ")[0]
+        if kind == "CONFWARN" and "will be ignored" in line:  # the property is for another kind of client
+            return
+        if kind == "FAIL" and "debug" not in self._kafka:
+            if time.monotonic() < self._quiet_until:
+                return
+            self._quiet_until = time.monotonic() + _QUIET_SECONDS
+        self._logger.log(level, "%s", explain(line, self._kafka))

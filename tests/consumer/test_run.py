@@ -2,8 +2,11 @@
 
 import json
 
+import pytest
+
 from tests.services.rig import get, metrics
 from tests.services.waiting import wait_until
+from worker.sandbox.kafka import embedded_kafka
 
 BAD = [
     b"not json",
@@ -59,3 +62,13 @@ def test_until_caught_up_ends_with_a_model_and_every_journey_scored(rig):
 
     ((journeys, scored),) = rig.sql("SELECT count(*), count(p_purchase) FROM sojourn.journey_scores")
     assert journeys == scored >= 100
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_on_the_embedded_kafka(rig, protocol):
+    with embedded_kafka() as embedded:
+        rig.bootstrap = embedded.bootstrap
+        rig.produce(rig.events, rig.producer(**{"compression.type": "zstd"}))  # it keeps 5 MiB a partition
+        flags = ["--kafka-bootstrap-servers", embedded.bootstrap, "--kafka", f"group.protocol={protocol}"]
+        rig.sojourn("run", "--until-caught-up", "--batch-size", 1000, *flags)
+        rig.assert_exact()

@@ -94,6 +94,7 @@ class Rig:
     def close(self) -> None:
         self.sojourn.close()
         self.proxy.close()
+        self.world.administer(f"DROP DATABASE {self.database} WITH (FORCE)")
 
     def sql(self, statement: str, *parameters: object) -> list[tuple]:
         with psycopg.connect(self.url, autocommit=True) as connection:

@@ -61,7 +61,7 @@ def command(
     """Consume the topic, score every event, and trigger refits."""
     from worker.consumer.shutdown import Shutdown
 
-    shutdown = Shutdown()  # before the slow imports
+    shutdown = Shutdown(exit_code=int(until_caught_up))  # before the slow imports
 
     from worker.consumer.loop import Options
     from worker.consumer.service import work

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -67,10 +68,33 @@ class Loop:
 
     def run(
         self, prepare: Callable[[], Pipeline], tick: Callable[[], None], stopping: Callable[[], bool]
-    ) -> None:
-        """Until asked to stop, or caught up. `prepare` compiles, so the group is joined only after it."""
-        pipeline = None
-        while pipeline is None and not stopping():
+    ) -> bool:
+        """Until asked to stop, or caught up, which it returns. The group is joined only after `prepare`."""
+        pipeline = self._prepare(prepare, stopping)
+        if pipeline is None:
+            return False
+        self._started = time.monotonic()
+        self._partitions.join()
+        caught_up = False
+        while not (caught_up or stopping()):
+            self._look_around()
+            batch = self._partitions.read(self._size, self._options.linger)
+            if time.monotonic() < self._rest_until:
+                continue
+            try:
+                caught_up = self._step(pipeline, batch)
+                tick()
+            except (Outage, Unavailable) as error:
+                self._suspend(error)
+            except offsets.Fenced:
+                self._step_back()
+        if not self._outage:
+            with suppress(Outage):  # it only spares the next worker some folding
+                pipeline.rest()
+        return caught_up
+
+    def _prepare(self, prepare: Callable[[], Pipeline], stopping: Callable[[], bool]) -> Pipeline | None:
+        while not stopping():
             try:
                 pipeline = prepare()
             except Outage as error:
@@ -78,24 +102,10 @@ class Loop:
                 self._give_up_on(error)
                 self._look_around()
                 time.sleep(min(self._rest, 1))
-        if pipeline is None:
-            return
-        self._recover()
-        self._started = time.monotonic()
-        self._partitions.join()
-        while not stopping():
-            self._look_around()
-            batch = self._partitions.read(self._size, self._options.linger)
-            if time.monotonic() < self._rest_until:
-                continue
-            try:
-                if self._step(pipeline, batch):
-                    return
-                tick()
-            except (Outage, Unavailable) as error:
-                self._suspend(error)
-            except offsets.Fenced:
-                self._step_back()
+            else:
+                self._recover()
+                return pipeline
+        return None
 
     def _step(self, pipeline: Pipeline, batch: Batch) -> bool:
         """Returns whether the worker has caught up."""

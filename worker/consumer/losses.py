@@ -18,8 +18,8 @@ def refuse_replaced(topic: str, claims: Mapping[int, Claim], extent: Extent) -> 
 def lost(topic: str, partition: int, offset: int) -> SojournError:
     return SojournError(
         f"Partition {partition} of {topic!r} no longer holds the stored offset {offset}: retention has "
-        "passed it, or the brokers lost records. Import the missing events if you have a copy. "
-        "To go on from the oldest record that remains, run: sojourn offsets reset"
+        "passed it, the topic was created again, or the brokers lost records. Import any missing events "
+        "that you have a copy of. To go on from the oldest record that remains, run: sojourn offsets reset"
     )
 
 

@@ -12,6 +12,7 @@ from worker.consumer.loop import Loop, Options
 from worker.consumer.partitions import Partitions
 from worker.consumer.shutdown import Shutdown
 from worker.consumer.watch import Watch
+from worker.errors import SojournError
 from worker.ingest import Pipeline
 from worker.kafka import Properties
 from worker.monitoring.monitor import Monitor
@@ -48,14 +49,16 @@ def work(
     with closing(trigger):
         with closing(Watch(Topic(kafka, topic))) as watch:
             partitions = Partitions(kafka, topic)
+            loop = Loop(engine, partitions, watch, monitor, options)
             try:
-                Loop(engine, partitions, watch, monitor, options).run(
-                    prepare, trigger.tick, shutdown.requested
-                )
+                caught_up = loop.run(prepare, trigger.tick, shutdown.requested)
             finally:
+                monitor.beat(ready=False)
                 _leave(partitions)
-        if not stopping():
+        if caught_up:
             trigger.finish(stopping)
+    if options.until_caught_up and shutdown.requested():
+        raise SojournError("Stopped before the end. Nothing is lost: run it again to go on.")
 
 
 def _leave(partitions: Partitions) -> None:

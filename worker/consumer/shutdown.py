@@ -17,7 +17,8 @@ class Shutdown:
     That is as safe as a crash: Postgres rolls the batch back, and the partition's next owner reads it again.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, exit_code: int) -> None:
+        self._exit_code = exit_code
         self.last_act: Callable[[], None] = lambda: None  # must take under four seconds
         self._requested = False
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -36,4 +37,4 @@ class Shutdown:
     def _exit(self) -> None:
         log.warning("Exiting without waiting further. Whatever was not committed will be read again.")
         self.last_act()
-        os._exit(0)
+        os._exit(self._exit_code)

@@ -17,6 +17,7 @@ from worker.store import served
 
 _SECONDS_APART = 20.0
 _BURST = 50.0
+_SWEEP_SECONDS = 3600.0
 _FRESH = 600 * SECOND  # of an older event, a batch may hold what came next, so the forecast was never served
 _EDGES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 
@@ -26,7 +27,7 @@ class Sampler:
 
     def __init__(self) -> None:
         self._allowance = _BURST
-        self._counted_at = time.monotonic()
+        self._counted_at = self._sweep_at = time.monotonic()
 
     def __call__(self, connection: Connection, scores: Sequence[JourneyScore]) -> None:
         clock = time.monotonic()
@@ -47,6 +48,9 @@ class Sampler:
         if chosen := random.sample(live, min(len(live), int(self._allowance))):
             served.record(connection, chosen)
             self._allowance -= len(chosen)
+            if clock >= self._sweep_at:
+                served.forget_old(connection)
+                self._sweep_at = clock + _SWEEP_SECONDS
 
 
 def gauges(connection: Connection) -> Iterator[GaugeMetricFamily]:

@@ -17,12 +17,15 @@ _served = served_forecasts.c
 
 
 def record(connection: Connection, forecasts: Sequence[tuple[str, float, int]]) -> None:
-    """Keep these (journey id, chance of a purchase, time of maturity), and drop those past the window."""
+    """Keep these (journey id, chance of a purchase, time of maturity)."""
     rows = [
         {"journey_id": journey, "p_purchase": chance, "matures_at": datetime.fromtimestamp(at / SECOND, UTC)}
         for journey, chance, at in forecasts
     ]
-    connection.execute(insert(served_forecasts).values(rows).on_conflict_do_nothing())
+    connection.execute(insert(served_forecasts).values(served_at=func.now()).on_conflict_do_nothing(), rows)
+
+
+def forget_old(connection: Connection) -> None:
     connection.execute(served_forecasts.delete().where(_served.matures_at < func.now() - WINDOW))
 
 

@@ -1,0 +1,105 @@
+"""Passwords and certificates, right and wrong, on real servers."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.services.apache_kafka import apache_kafka
+
+pytestmark = pytest.mark.faults
+
+RIGHT, WRONG = "correct-horse-41", "wrong-battery-97"
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    """Self-signed for loopback, in one file with its key."""
+    folder = tmp_path_factory.mktemp("tls")
+    request = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=broker -keyout key -out certificate"
+    )
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*request.split(), *names], cwd=folder, check=True, capture_output=True)
+    both = folder / "both.pem"
+    both.write_text((folder / "key").read_text() + (folder / "certificate").read_text())
+    return both
+
+
+@pytest.fixture(scope="module")
+def secured(apache, certificate):
+    login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_sojourn="{RIGHT}";'
+    settings = {
+        "listener.name.sasl.sasl.enabled.mechanisms": "PLAIN",
+        "listener.name.sasl.plain.sasl.jaas.config": login,
+        "listener.name.mutual.ssl.client.auth": "required",
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": str(certificate),
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": str(certificate.with_name("certificate")),
+    }
+    with apache_kafka({"SASL": "SASL_SSL", "MUTUAL": "SSL"}, settings) as broker:
+        yield broker
+
+
+@pytest.fixture
+def sasl(rig, secured, certificate):
+    rig.bootstrap = secured.bootstrap
+    secured.create_topic(rig.topic)
+    return {
+        "SOJOURN_KAFKA_BOOTSTRAP_SERVERS": secured.addresses["SASL"],
+        "SOJOURN_KAFKA_SECURITY_PROTOCOL": "SASL_SSL",
+        "SOJOURN_KAFKA_SSL_CA_LOCATION": str(certificate),
+        "SOJOURN_KAFKA_SASL_MECHANISM": "PLAIN",
+        "SOJOURN_KAFKA_SASL_USERNAME": "sojourn",
+        "SOJOURN_KAFKA_SASL_PASSWORD": RIGHT,
+    }
+
+
+def assert_refused(result, *phrases):
+    output = result.stdout + result.stderr
+    assert result.returncode == 1, output
+    assert all(phrase in output for phrase in phrases), output
+    assert not any(word in output for word in (RIGHT, WRONG, "Traceback"))
+
+
+def test_sasl_over_tls_and_client_certificates(rig, sasl, secured, certificate):
+    early, late = rig.slices(2)
+    rig.produce(early)
+    log = rig.sojourn("run", "--until-caught-up", env=sasl | {"SOJOURN_KAFKA_DEBUG": "security,conf"}).stderr
+    assert any("SASL" in json.loads(line)["message"] for line in log.splitlines())
+    assert RIGHT not in log
+    rig.produce(late)
+    mutual = {
+        "SOJOURN_KAFKA_BOOTSTRAP_SERVERS": secured.addresses["MUTUAL"],
+        "SOJOURN_KAFKA_SECURITY_PROTOCOL": "SSL",
+        **{f"SOJOURN_KAFKA_SSL_{part}_LOCATION": str(certificate) for part in ("CA", "CERTIFICATE", "KEY")},
+    }
+    rig.sojourn("run", "--until-caught-up", env=mutual)
+    rig.assert_exact()
+
+
+def test_a_wrong_kafka_password(rig, sasl):
+    result = rig.sojourn("run", env=sasl | {"SOJOURN_KAFKA_SASL_PASSWORD": WRONG}, check=False)
+    assert_refused(result, "Could not sign in to Kafka", "SOJOURN_KAFKA_SASL_")
+
+
+def test_a_broker_that_is_not_trusted(rig, sasl):
+    result = rig.sojourn("run", env=sasl | {"SOJOURN_KAFKA_SSL_CA_LOCATION": ""}, check=False)
+    assert_refused(result, "Could not sign in to Kafka", "certificate")
+
+
+def test_a_wrong_postgres_password(rig):
+    postgres = rig.world.postgres
+    rules = postgres.data / "pg_hba.conf"
+    rules.write_text("local all guarded scram-sha-256\n" + rules.read_text())
+    rig.world.administer(f"CREATE ROLE guarded LOGIN SUPERUSER PASSWORD '{RIGHT}'", "SELECT pg_reload_conf()")
+    rig.produce(rig.events)
+
+    def run(password):
+        url = postgres.url_of(rig.database, f"guarded:{password}")
+        return rig.sojourn("run", "--until-caught-up", env={"SOJOURN_DATABASE_URL": url}, check=False)
+
+    assert_refused(run(WRONG), "password authentication failed", "SOJOURN_DATABASE_URL")
+    assert RIGHT not in run(RIGHT).stderr
+    rig.assert_exact()

@@ -1,0 +1,169 @@
+"""Odd topics, lost records and a broker that dies."""
+
+import random
+import socket
+
+import pytest
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AdminClient, NewPartitions
+
+from tests.services.rig import get, metrics
+from tests.services.waiting import wait_until
+
+pytestmark = pytest.mark.faults
+
+
+@pytest.fixture
+def admin(rig):
+    return AdminClient({"bootstrap.servers": rig.bootstrap})
+
+
+def test_an_unkeyed_topic_that_gains_partitions(rig, admin):
+    """Two workers hold the same customers at once, and their events come in any order."""
+    rng = random.Random(4)
+    events = rng.sample(rig.events, len(rig.events))
+    env = {"SOJOURN_KAFKA_TOPIC_METADATA_REFRESH_INTERVAL_MS": "1000"}
+    workers = [rig.worker(env=env), rig.worker(env=env)]
+    for worker in workers:
+        worker.wait_for_log("Reading partition")
+    for partition in range(7):
+        if partition == 4:
+            admin.create_partitions([NewPartitions(rig.topic, 7)])[rig.topic].result(60)
+            wait_until(lambda: len(rig.ends()) == 7, "the new partitions")
+        rig.produce(events[partition::7] + rng.sample(events, 20), key=None, partition=partition)
+    rig.wait_caught_up(*workers)
+    rig.assert_exact()
+
+
+def test_aborted_transactions_and_tombstones(rig):
+    producer = rig.producer(**{"transactional.id": rig.topic})
+    producer.init_transactions(60)
+    for part in rig.slices(3):
+        producer.begin_transaction()
+        rig.produce([*part, None], producer)
+        producer.commit_transaction(60)
+        producer.begin_transaction()  # so every partition ends in records that must not be read
+        rig.produce([{**event, "event_id": f"aborted-{event['event_id']}"} for event in part], producer)
+        producer.abort_transaction(60)
+    producer.begin_transaction()
+    producer.commit_transaction(60)
+
+    result = rig.sojourn("run", "--until-caught-up")
+
+    assert result.stdout.strip() == f"{len(rig.events):,} applied, 0 duplicate, 3 skipped, 0 rejected"
+    rig.assert_exact()
+
+
+def test_the_broker_is_killed_and_restarted(rig, apache):
+    early, late = rig.slices(2)
+    rig.produce(early)
+    workers = [rig.worker(), rig.worker()]
+    for worker in workers:
+        worker.wait_for_log("Reading partition")
+    survivor, stopped = workers
+    apache.stop()
+    try:
+        wait_until(lambda: get(survivor, "/readyz")[0] == 503, "the worker to notice")
+        assert get(survivor, "/healthz")[0] == 200
+        stopped.terminate()
+        assert stopped.wait(10) == 0
+    finally:
+        apache.start()
+    rig.produce(late)
+    rig.wait_caught_up(survivor)
+    wait_until(lambda: get(survivor, "/readyz")[0] == 200, "readiness")
+    assert metrics(survivor)["sojourn_events_total:duplicate"] == 0
+    assert survivor.log.count("Connection refused") < 50
+    rig.assert_exact()
+
+
+def test_a_registry_outage_rejects_nothing(rig):
+    """Nothing listens on the registry's port, and one record needs it."""
+    rig.produce([b"\0\0\0\0\1{}", *rig.events], partition=0)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        worker = rig.worker(
+            "--until-caught-up", "--registry-url", f"http://127.0.0.1:{closed.getsockname()[1]}"
+        )
+        worker.wait_for_log("Waiting.")
+        wait_until(lambda: metrics(worker)["sojourn_retries_total:outage"] >= 2, "a retry")
+        worker.terminate()
+        assert worker.wait(10) == 1, "it had not caught up"
+    assert rig.offsets()[0] == 0
+    assert rig.sql("SELECT count(*) FROM sojourn.rejected_events") == [(0,)]
+
+
+def assert_loud_stop(output, cause):
+    assert cause in output
+    assert "sojourn offsets reset" in output
+    assert "Traceback" not in output
+
+
+def test_retention_passes_the_stored_offset(rig, admin):
+    early, late = rig.slices(2)
+    rig.produce(early)
+    rig.sojourn("run", "--until-caught-up")
+    stored = rig.offsets()
+    rig.produce([b"never read"] * 5, partition=2)
+    rig.produce(late)
+    cut = TopicPartition(rig.topic, 2, stored[2] + 5)
+    admin.delete_records([cut])[cut].result(60)
+
+    result = rig.sojourn("run", "--until-caught-up", check=False)
+
+    assert result.returncode == 1
+    assert_loud_stop(result.stderr, f"Partition 2 of {rig.topic!r} no longer holds")
+    assert "Nothing was moved" in rig.sojourn("offsets", "reset", "--dry-run").stdout
+    assert rig.offsets()[2] == stored[2]
+    moved = rig.sojourn("offsets", "reset").stdout
+    assert moved == f"Partition 2: {stored[2]} -> {stored[2] + 5} (5 offsets were deleted unread)\n"
+    rig.sojourn("run", "--until-caught-up")
+    rig.assert_exact()
+
+
+@pytest.mark.parametrize("running", [False, True], ids=["while-stopped", "while-running"])
+def test_the_topic_is_created_again(rig, admin, apache, running):
+    """The new topic is the longer, so the stored offsets are in range, and only its id gives it away."""
+    early, *later = rig.slices(5)
+    rig.produce(early)
+    worker = rig.worker()
+    rig.wait_caught_up(worker)
+    if not running:
+        worker.stop()
+    admin.delete_topics([rig.topic])[rig.topic].result(60)
+    apache.create_topic(rig.topic, partitions=3)
+    rig.produce([event for part in later for event in part])
+    if not running:
+        worker = rig.worker()
+
+    assert worker.wait(120) == 1
+    assert_loud_stop(worker.log, "created again")
+    assert "the topic was created again" in rig.sojourn("offsets", "reset").stdout
+    rig.sojourn("run", "--until-caught-up")
+    rig.assert_exact(rewound=True)
+
+
+def test_a_replay_beside_a_running_worker_changes_nothing(rig):
+    rig.produce(rig.events)
+    worker = rig.worker()
+    rig.wait_caught_up(worker)
+    assert "Nothing to reset" in rig.sojourn("offsets", "reset").stdout
+    rig.sojourn("offsets", "reset", "--replay")
+    wait_until(lambda: metrics(worker)["sojourn_events_total:duplicate"] == len(rig.events), "the replay")
+    rig.assert_exact(rewound=True)
+
+
+def test_a_job_ends_on_an_empty_topic_and_gives_up_on_what_is_not_there(rig):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        nowhere = f"127.0.0.1:{closed.getsockname()[1]}"
+        jobs = {
+            "Error: Kafka has no topic 'misspelt'": {"SOJOURN_TOPIC": "misspelt"},
+            f"Error: Kafka at {nowhere} does not answer": {"SOJOURN_KAFKA_BOOTSTRAP_SERVERS": nowhere},
+            "Error: Postgres is unavailable": {"SOJOURN_DATABASE_URL": f"postgresql://{nowhere}/db"},
+        }
+        started = {message: rig.worker("--until-caught-up", env=env) for message, env in jobs.items()}
+        assert rig.sojourn("run", "--until-caught-up").stdout.startswith("0 applied")
+        for message, job in started.items():
+            assert job.wait(180) == 1
+            assert message in job.log
