@@ -2,8 +2,9 @@
 
     python -m benchmarks.ranking --requests 5000
 
-Simulated travellers are imported and fitted. Each request then repeats a traveller's last search with a list
-of its own, over one kept-alive connection to a real `sojourn serve`. The target is a p99 under 5 ms.
+Simulated travellers are imported and fitted, and their last few events streamed. Each request then repeats a
+traveller's last search with a list of its own, over one kept-alive connection to a real `sojourn serve`.
+The target is a p99 under 5 ms.
 """
 
 import http.client
@@ -15,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,13 +26,18 @@ import click
 import numpy as np
 import psutil
 
+from worker.domain.file import load
 from worker.events.event import SECOND
 from worker.events.fields import instant
+from worker.events.reader import Reader
+from worker.ingest import Pipeline, Record
 from worker.sandbox.postgres import local_postgres
 from worker.sandbox.simulator import simulate
+from worker.store.database import connect
 
 _SOJOURN = [sys.executable, "-m", "worker"]
 _WARM_UP = 50
+_LIVE = 8
 
 
 def requests(events: list[dict[str, Any]], count: int, offers: int) -> list[dict[str, Any]]:
@@ -47,6 +54,28 @@ def requests(events: list[dict[str, Any]], count: int, offers: int) -> list[dict
         }
         for page in rng.choices(latest, k=count)
     ]
+
+
+def split(events: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], list[list[dict[str, Any]]]]:
+    """The history, and batches of each customer's last few events, at most one of theirs in a batch."""
+    own = defaultdict(list)
+    for event in events:
+        own[event["customer_id"]].append(event)
+    history: list[dict[str, Any]] = []
+    batches: list[list[dict[str, Any]]] = [[] for _ in range(_LIVE)]
+    for number, each in enumerate(own.values()):
+        cut = max(len(each) - 1 - number % _LIVE, 0)
+        history += each[:cut]
+        for batch, event in zip(batches, each[cut:], strict=False):
+            batch.append(event)
+    return history, batches
+
+
+def stream(url: str, batches: list[list[dict[str, Any]]]) -> None:
+    """Leave the database as a running worker does, with events that saved states do not hold yet."""
+    pipeline = Pipeline(connect(url), load("flights"), Reader())
+    for batch in batches:
+        pipeline.apply([Record(json.dumps(event).encode(), "live", 0, n) for n, event in enumerate(batch)])
 
 
 @contextmanager
@@ -83,15 +112,17 @@ def ask(client: http.client.HTTPConnection, body: bytes) -> float:
 @click.option("--effort", default=0.2, show_default=True, help="Of the refit.")
 def main(customers: int, offers: int, count: int, effort: float) -> None:
     events = list(simulate(customers, seed=1))
+    history, batches = split(events)
     known = requests(events, count, offers)
     cases = {"known customer": {}, "stranger": {"customer_id": "stranger"}, "explained": {"explain": True}}
     with local_postgres() as postgres, tempfile.TemporaryDirectory() as folder:
         env = {name: value for name, value in os.environ.items() if not name.startswith("SOJOURN_")}
         env["SOJOURN_DATABASE_URL"] = postgres.url
         file = Path(folder) / "events.jsonl"
-        file.write_text("".join(json.dumps(event) + "\n" for event in events))
+        file.write_text("".join(json.dumps(event) + "\n" for event in history))
         for arguments in (["migrate"], ["import", str(file)], ["refit", "--effort", str(effort)]):
             subprocess.run([*_SOJOURN, *arguments], env=env, check=True, stdout=sys.stderr)
+        stream(postgres.url, batches)
         with server(env) as (client, process):
             click.echo(f"{f'{offers} offers, ms':<18}{'p50':>8}{'p90':>8}{'p99':>8}{'server CPU':>12}")
             for case, more in cases.items():

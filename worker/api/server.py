@@ -37,6 +37,7 @@ def serve(engine: Engine, domain: Domain, host: str, port: int, token: str | Non
         raise SojournError(
             f"Cannot listen on {host}, port {port}: {error.strerror}. Change --host or --port."
         ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # headers and body are written apart
     gc.freeze()  # or a full collection walks numba's objects in the middle of a request
     log.info("Ranking on %s, port %d. The OpenAPI page is at /docs.", host, port)
     config = uvicorn.Config(
