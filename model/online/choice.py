@@ -38,10 +38,11 @@ def choose(
 ) -> tuple[float, Singles]:
     """Condition `moments` on the choice, in place. Return the chance it had, and the sites.
 
-    `advantage` is added to the chosen option's utility.
+    A negative `chosen` counts from the end. `advantage` is added to the chosen option's utility.
     """
     starts, columns, values = among
     size, count, width = len(theta), len(starts) - 1, moments.shape[1]
+    chosen += count * (chosen < 0)
     mask, one, zero = leading(contexts), np.float32(1), np.int64(0)
     sites, pair = zeros(count, _SITE), empty(2, width)
 

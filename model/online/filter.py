@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from model.arrays import Doubles, Flags, Singles
+from model.dataset import NO_PURCHASE
 from model.draws import Draws
-from model.online import population
+from model.online import population, steps
 from model.online.choice import choose, remember
-from model.online.forecast import BATCH, chances, scatter
+from model.online.forecast import BATCH
 from model.online.options import PURCHASE, Options, options
 from model.online.posterior import Posterior, begin, blend, combine, summarise
 
-_POINTS = 2 * BATCH
 _NO_FLAGS = np.zeros(0, np.bool_)
-_NOTHING = np.zeros(0, np.float32)
 
 
 class Pending(NamedTuple):
@@ -55,8 +55,11 @@ class Filter:
         self._size, self._personal, self._contexts = shape.size, shape.personal, len(draws.context_ids)
         self._theta, self._doubts = population.theta_moments(draws)
         self._query_terms, self._query_starts = population.query_terms(draws), np.array(shape.query_starts)
-        self._points = population.normal_points(shape.size, _POINTS)
         self._rho = draws.rho.mean(axis=0).astype(np.float32)
+        self._globals = self._theta, self._doubts, self._rho, population.normal_points(shape.size, BATCH)
+        self._summary_length = 4 * shape.personal + self._contexts
+        ends = [*range(0, 5 * shape.personal, shape.personal), self._summary_length]
+        self._parts = itemgetter(*(slice(*ends[part : part + 2]) for part in (4, 0, 1, 2, 3)))
         sigma = population.lower_triangle(draws.sigma.mean(axis=0))
         self._newcomer = np.concatenate([np.zeros(shape.personal), sigma]).astype(np.float32)
         self._length = len(self._newcomer)
@@ -105,8 +108,8 @@ class Filter:
     ) -> None:
         """Learn from a click occasion, whose outcome is an offer's index, SEARCH or LEAVE."""
         if self._shape.clicks:
-            among = options(offers, self._rho, self._size, page_type, clicked_before)
-            self._learn(self._combine(customer[-self._length :], journey), journey, among, outcome)
+            page = offers, page_type, clicked_before
+            steps.click(self._globals, customer[-self._length :], journey, page, outcome)
 
     def filter_used(self, customer: Singles, journey: Singles, index: int) -> None:
         """Learn from the first use of a filter in this journey."""
@@ -129,11 +132,11 @@ class Filter:
             self._learn(posterior, journey, among, 1, -intercept)
         if self._shape.purchases:
             self._learn(posterior, journey, self._basket(considered), bought)
-        belief = self._belief(attended, posterior)
-        if self._shape.customers:
-            alone = len(customer) == self._length
-            closed[:] = self._collapse(closed, posterior if alone else self._combine(closed, journey))
-        return belief
+        summary, collapsed = self._summarise(attended, posterior)
+        if len(customer) > self._length:  # the other open journeys must stay out of it
+            _, collapsed = self._summarise(closed, self._combine(closed, journey))
+        closed[:] = collapsed
+        return self._belief(summary)
 
     def forecast(
         self,
@@ -145,14 +148,10 @@ class Filter:
         considered: Singles,
     ) -> Outlook:
         """What may follow on a page of the attended journey. Changes nothing."""
-        attended = customer[-self._length :]
-        posterior = self._combine(attended, journey)
-        belief = self._belief(attended, posterior)
-        cloud = scatter(self._theta, self._contexts, self._personal, posterior[0], self._points)
-        p_click, p_choice = np.empty(len(offers), np.float32), np.empty(len(offers), np.float32)
-        chances(cloud, options(offers, self._rho, self._size, page_type, clicked_before), False, p_click)
-        chances(cloud, self._basket(offers), True, p_choice)
-        return Outlook(belief, chances(cloud, self._basket(considered), True, _NOTHING), p_click, p_choice)
+        count, page = len(offers), (offers, page_type, clicked_before)
+        out = np.empty(2 * count + self._summary_length, np.float32)
+        p_purchase = steps.forecast(self._globals, customer[-self._length :], journey, page, considered, out)
+        return Outlook(self._belief(out[2 * count :]), p_purchase, out[:count], out[count : 2 * count])
 
     def _combine(self, gaussian: Singles, journey: Singles) -> Posterior:
         return combine(self._doubts, self._size, self._personal, gaussian, journey)
@@ -163,34 +162,28 @@ class Filter:
     def _learn(
         self, posterior: Posterior, journey: Singles, among: Options, outcome: int, advantage: float = 0.0
     ) -> None:
-        chosen = outcome % (len(among[0]) - 1)
-        _, sites = choose(self._theta, self._contexts, posterior[0], among, chosen, advantage)
+        _, sites = choose(self._theta, self._contexts, posterior[0], among, outcome, advantage)
         remember(self._size, self._contexts, posterior[0], among, sites, journey)
 
     def _with_pending(self, gaussian: Singles, other: Pending) -> Singles:
         """Its likelihood, 1 - matured·P(buy), mixes knowing nothing with knowing that it bought nothing."""
         posterior = self._combine(gaussian, other.belief)
-        result = self._collapse(gaussian, posterior)
+        _, result = self._summarise(gaussian, posterior)
         if self._shape.purchases and other.matured > 0:
             basket = self._basket(other.considered)
-            chance, _ = choose(self._theta, self._contexts, posterior[0], basket, len(other.considered), 0.0)
+            chance, _ = choose(self._theta, self._contexts, posterior[0], basket, NO_PURCHASE, 0.0)
             share = other.matured * chance / (other.matured * chance + (1 - other.matured))
-            blend(result, self._collapse(gaussian, posterior), share, self._personal)
+            blend(result, self._summarise(gaussian, posterior)[1], share, self._personal)
         return result
 
-    def _collapse(self, gaussian: Singles, posterior: Posterior) -> Singles:
-        collapsed = np.empty_like(gaussian)
-        self._summarise(gaussian, posterior, collapsed)
-        return collapsed
+    def _summarise(self, gaussian: Singles, posterior: Posterior) -> tuple[Singles, Singles]:
+        """The posterior's summary, and μ's part of it as a Gaussian."""
+        summary, collapsed = np.empty(self._summary_length, np.float32), np.empty_like(gaussian)
+        summarise(self._theta, self._contexts, gaussian, posterior, summary, collapsed)
+        return summary, collapsed
 
-    def _belief(self, gaussian: Singles, posterior: Posterior) -> Belief:
-        n, each = self._personal, self._summarise(gaussian, posterior, _NOTHING)
-        return Belief(each[4 * n :], each[2 * n : 3 * n], each[3 * n : 4 * n], each[:n], each[n : 2 * n])
-
-    def _summarise(self, gaussian: Singles, posterior: Posterior, collapsed: Singles) -> Singles:
-        belief = np.empty(4 * self._personal + self._contexts, np.float32)
-        summarise(self._theta, self._contexts, gaussian, posterior, belief, collapsed)
-        return belief
+    def _belief(self, summary: Singles) -> Belief:
+        return Belief._make(self._parts(summary))
 
 
 def _filter_options(loadings: Doubles) -> Options:

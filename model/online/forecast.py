@@ -124,7 +124,8 @@ def chances(cloud: Cloud, among: Options, buying: bool, out: Singles) -> float:
     )
     for m in range(count):
         store(means, m * WIDTH, utility(among, m, centres, np.int64(0)))
-    for batch in range(0, noise.shape[1], BATCH):
+    points = noise.shape[1] if buying and len(out) else noise.shape[1] // 2
+    for batch in range(0, points, BATCH):
         for m in range(count):
             _shifts(among, m, noise, batch, shifts)
         for row in range(0, 4 * stop, stop):
@@ -161,4 +162,4 @@ def chances(cloud: Cloud, among: Options, buying: bool, out: Singles) -> float:
     whole = total(mass)
     for m in range(len(out)):
         out[m] = max(total(load(sums, m * WIDTH)) / whole, _LEAST_CHANCE)
-    return min(max(whole / (2 * noise.shape[1] // WIDTH), _LEAST_CHANCE), 1 - 1e-6)
+    return min(max(whole / (2 * points // WIDTH), _LEAST_CHANCE), 1 - 1e-6)

@@ -4,34 +4,44 @@ A matrix here is `[B | A]`: `first` columns of B, one for each context, then the
 to a multiple of the lane width. One row operation thus serves a covariance and all the contexts' means.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+from numba.core import types
+from numba.extending import intrinsic
 
 from model.arrays import Singles
-from model.jit import borrowing, inlined, kernel
+from model.jit import borrowing, inlined
 from model.lanes import WIDTH, Lanes, load, spread, store, total, where
 
 _RIDGE = 2e-6  # of the diagonal: bounds the condition number by what singles can carry
 
 
-@kernel
-def _empty(rows: int, columns: int) -> Singles:
+def _allocate(rows: int, columns: int, zeroed: bool) -> Singles:
+    """Rows are padded to a multiple of 4 and columns to whole lanes. It starts on a cache line."""
+    rows, columns = (rows + 3) & -4, (columns + WIDTH - 1) & -WIDTH
     room = np.empty(rows * columns + 16, np.float32)
     skip = -np.int64(room.ctypes.data >> 2) & 15
+    for at in range(skip, skip + rows * columns * zeroed, WIDTH):
+        store(room, at, spread(0.0))
     return room[skip : skip + rows * columns].reshape(rows, columns)
 
 
-@inlined
-def empty(rows: int, columns: int) -> Singles:
-    """Rows are padded to a multiple of 4 and columns to whole lanes. It starts on a cache line."""
-    return _empty((rows + 3) & -4, (columns + WIDTH - 1) & -WIDTH)
+def _allocator(zeroed: bool) -> Callable[..., Singles]:
+    """As a primitive it is compiled once, where a kernel would be compiled for each constant passed to it."""
+    matrix = types.float32[:, ::1]
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        call = matrix(types.int64, types.int64, types.boolean)
+        return context.compile_internal(
+            builder, _allocate, call, [*values, context.get_constant(types.boolean, zeroed)]
+        )
+
+    return intrinsic(lambda _, rows, columns: (matrix(types.int64, types.int64), lower))
 
 
-@inlined
-def zeros(rows: int, columns: int) -> Singles:
-    matrix = empty(rows, columns)
-    for at in range(0, matrix.size, WIDTH):
-        store(matrix, at, spread(0.0))
-    return matrix
+empty, zeros = _allocator(False), _allocator(True)
 
 
 @inlined
@@ -81,29 +91,53 @@ def multiply(left: Singles, first: int, inner: int, right: Singles, triangular: 
             store(out, at + 3 * width, d)
 
 
+@inlined
+def _between(start: int, stop: int, block: int) -> np.uint32:
+    """The mask of columns `start` to `stop` in the lanes from column `block` on."""
+    return np.uint32((1 << min(max(stop - block, 0), WIDTH)) - (1 << min(max(start - block, 0), WIDTH)))
+
+
 @borrowing
 def solve(matrix: Singles, first: int, size: int, spare: Singles) -> Lanes:
-    """Turn `[B | A]` into `[A⁻¹B | A⁻¹]` by symmetric sweeps, and return the diagonal of BᵀA⁻¹B."""
+    """Turn `[B | A]` into `[A⁻¹B | A⁻¹]` by symmetric sweeps, and return the diagonal of BᵀA⁻¹B.
+
+    Four pivots' rows are swept among themselves first, so that each other row is loaded once for all four.
+    `spare` has nine rows: those four as they were, the same scaled, and the ridge.
+    """
     width = matrix.shape[1]
     for k in range(size):
-        spare[1, k] = matrix[k, first + k] * np.float32(_RIDGE)
+        spare[8, k] = matrix[k, first + k] * np.float32(_RIDGE)
     squares = spread(0.0)
-    for k in range(size):
-        pivot = first + k
-        inverse = np.float32(1) / (max(matrix[k, pivot], np.float32(0)) + spare[1, k])
+    for top in range(0, size, 4):
+        end = first + min(top + 4, size)
+        for at in range(0, 8 * width if top + 4 > size else 0, WIDTH):  # fewer than four are left
+            store(spare, at, spread(0.0))
+        for k in range(top, end - first):
+            pivot, old = first + k, (k - top) * width
+            inverse = np.float32(1) / (max(matrix[k, pivot], np.float32(0)) + spare[8, k])
+            for block in range(0, width, WIDTH):
+                store(spare, old + block, load(matrix, k * width + block))
+            squares += load(spare, old) * load(spare, old) * inverse
+            for block in range(0, width, WIDTH):
+                own = _between(pivot, pivot + 1, block)
+                row = (where(np.uint32(~own), load(spare, old + block)) - where(own, spread(1.0))) * inverse
+                for i in range(top, end - first):
+                    at, factor = i * width + block, spare[np.uint64(k - top), np.uint64(first + i)]
+                    store(
+                        matrix, at, row if i == k else where(np.uint32(~own), load(matrix, at)) - factor * row
+                    )
+                store(spare, old + 4 * width + block, where(np.uint32(~_between(pivot + 1, end, block)), row))
         for block in range(0, width, WIDTH):
-            store(spare, block, load(matrix, k * width + block))
-        squares += load(spare, 0) * load(spare, 0) * inverse
-        for block in range(0, width, WIDTH):
-            own = np.uint32(1 << (pivot - block) if 0 <= pivot - block < WIDTH else 0)
-            others = np.uint32(~own)
-            row = (where(others, load(spare, block)) - where(own, spread(1.0))) * inverse
+            others, at = np.uint32(~_between(first + top, end, block)), 4 * width + block
+            a, b = load(spare, at), load(spare, at + width)
+            c, d = load(spare, at + 2 * width), load(spare, at + 3 * width)
             for i in range(size):
-                at = i * width + block
-                store(matrix, at, where(others, load(matrix, at)) - spare[0, np.uint64(first + i)] * row)
-            store(matrix, k * width + block, row)
+                if not top <= i < top + 4:
+                    at, column = i * width + block, np.uint64(first + i)
+                    row = where(others, load(matrix, at)) - spare[0, column] * a - spare[1, column] * b
+                    store(matrix, at, row - spare[2, column] * c - spare[3, column] * d)
     for block in range(0, width, WIDTH):  # the sweeps leave minus the inverse
-        signs = where(leading(first if block == 0 else 0), spread(2.0)) - 1.0
+        signs = where(_between(0, first, block), spread(2.0)) - 1.0
         for at in range(block, size * width, width):
             store(matrix, at, load(matrix, at) * signs)
     return where(leading(first), squares)

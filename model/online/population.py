@@ -62,15 +62,15 @@ def filter_probits(draws: Draws) -> Doubles:
     return draws.loadings.mean(axis=0) / np.sqrt(1.0 + index.var(axis=0))[:, None]
 
 
-def normal_points(size: int, count: int) -> Singles:
-    """[size, count]: fixed points that, with their mirror images, stand for a standard normal vector.
+def normal_points(size: int, batch: int) -> Singles:
+    """[size, point]: two sets of whole batches. Each, with its mirror image, stands for a standard normal.
 
     Each coordinate is a signed shuffle of the half-normal's quantiles. Whitening then makes the
     covariance exact, so that only fourth and higher moments are in error.
     """
-    count *= -(-size // count)
+    count = batch * -(-2 * size // batch)
     quantiles = np.array([NormalDist().inv_cdf(0.5 + (k + 0.5) / (2 * count)) for k in range(count)])
-    fixed = np.random.RandomState(0)  # this generator's stream is the same in every numpy
-    points = quantiles[fixed.rand(size, count).argsort(axis=1)] * fixed.choice([-1.0, 1.0], (size, count))
+    fixed, sets = np.random.RandomState(0), (2, size, count)  # its stream is the same in every numpy
+    points = quantiles[fixed.rand(*sets).argsort(axis=2)] * fixed.choice([-1.0, 1.0], sets)
     left, _, right = np.linalg.svd(points, full_matrices=False)
-    return (left @ right * np.sqrt(count)).astype(np.float32, order="C")
+    return np.hstack(list(left @ right * np.sqrt(count))).astype(np.float32, order="C")

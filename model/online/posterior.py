@@ -91,7 +91,7 @@ def combine(doubts: Singles, size: int, personal: int, gaussian: Singles, journe
     contexts, entries = doubts.shape
     columns = contexts + size + 1
     moments, doubt, own = zeros(size + 2, columns), zeros(size, columns), zeros(size, columns)
-    prior, gain, spare = empty(size, columns), empty(personal, columns), empty(2, columns)
+    prior, gain, spare = empty(size, columns), empty(personal, columns), empty(9, columns)
     average = np.empty(entries, np.float32)
     width, zero = moments.shape[1], np.int64(0)
     for block in range(0, entries, WIDTH):
@@ -135,7 +135,7 @@ def summarise(
     belief: Singles,
     collapsed: Singles,
 ) -> None:
-    """Fill `belief` with the mean and sd of μ, the mean and sd of θ + μ, and the context chances.
+    """Fill `belief` with the mean and sd of θ + μ, the mean and sd of μ, and the context chances.
 
     Unless it is empty, `collapsed` becomes the Gaussian with μ's posterior mean and covariance. That is
     (GP + V) Gᵀ, a form without cancellation, plus the spread between contexts: the rows of `left` times
@@ -157,21 +157,21 @@ def summarise(
         gaps = where(mask, load(left, at) - centre)
         store(left, at, where(np.uint32(~mask), load(left, at)) + weights * gaps)
         store(right, at, load(right, at) + gaps)
-        belief[i] = gaussian[i] + (centre - dot(gain, i, before, np.int64(0)))
-        belief[personal + i] = np.sqrt(abs(dot(left, i, right, i)))
+        belief[2 * personal + i] = gaussian[i] + (centre - dot(gain, i, before, np.int64(0)))
+        belief[3 * personal + i] = np.sqrt(abs(dot(left, i, right, i)))
 
         means = load(theta, i * WIDTH) + load(moments, at)
         centre = total(weights * means)
         between = total(weights * (means - centre) * (means - centre))
-        belief[2 * personal + i] = centre
-        belief[3 * personal + i] = np.sqrt(abs(moments[i, contexts + i]) + between)
+        belief[i] = centre
+        belief[personal + i] = np.sqrt(abs(moments[i, contexts + i]) + between)
     for c in range(contexts):
         belief[np.uint64(4 * personal + c)] = moments[size + 1, c]
     at = personal
     for i in range(personal if len(collapsed) else 0):
         for j in range(i):
             collapsed[np.uint64(at + j)] = dot(left, i, right, j)
-        collapsed[i], collapsed[at + i] = belief[i], belief[personal + i] * belief[personal + i]
+        collapsed[i], collapsed[at + i] = belief[2 * personal + i], abs(dot(left, i, right, i))
         at += i + 1
 
 
