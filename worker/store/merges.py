@@ -12,5 +12,5 @@ from worker.store.compression import expand
 
 def sign_ins_of(connection: Connection, customer_ids: Collection[str]) -> list[Event]:
     statement = """SELECT body FROM sojourn_store.events
-                   WHERE sender_id = ANY(%b::text[]) AND previous_id IS NOT NULL"""
+                   WHERE sender_id = ANY(%b::text[]) AND sender_id <> previous_id"""
     return [decode(expand(row[0])) for row in wire.rows(connection, statement, wire.texts(customer_ids))]

@@ -22,7 +22,7 @@ class _Row(NamedTuple):
     returning: bool
     stages: tuple[Stage, ...]
     outcome: int
-    marks: Doubles  # [forecaster, mark]: a chance of a yes, or the measures of offers and of their fields
+    marks: Doubles  # [forecaster, mark]: a yes's two chances, or the measures of offers and of their fields
 
 
 def offer_marks(chances: Doubles, chosen: int) -> Doubles:
@@ -61,8 +61,8 @@ class Ledger:
     def add(self, customer: int, answers: Answers) -> None:
         case, chances = answers.case, np.array(list(answers.chances.values()))
         if answers.shelf is None:
-            # The few purchases that are still to come count as none, so every forecast is of those seen.
-            marks = chances * case.seen
+            # The few purchases that are still to come count as none, so the forecast is cut to those seen.
+            marks = chances * [case.seen, 1.0]
         else:
             pairs = zip(answers.shelf.values.T, self._fields, strict=True)
             fields = [field_marks(chances, case.outcome, values, field.kind) for values, field in pairs]
@@ -85,19 +85,20 @@ class Ledger:
                     marks = np.array([row.marks for row in rows])
                     if self._task in ("purchase", "return"):
                         outcomes = np.array([row.outcome for row in rows], np.float64)
-                        self._judge_binary(result, marks[:, :, 0], outcomes, customers, seed)
+                        self._judge_binary(result, marks, outcomes, customers, seed)
                     else:
                         self._judge_offers(result, marks, customers, seed)
                     yield result
 
     def _judge_binary(
-        self, result: Comparison, chances: Doubles, outcomes: Doubles, customers: Integers, seed: int
+        self, result: Comparison, marks: Doubles, outcomes: Doubles, customers: Integers, seed: int
     ) -> None:
+        chances, stated = marks[:, :, 0], marks[:, :, 1]
         losses = -np.log(np.maximum(np.where(outcomes[:, None] > 0, chances, 1 - chances), _FLOOR))
         result.rate = float(outcomes.mean())
         measures = {"log_loss": (bootstrap.mean(losses, customers, result.customers), False)}
         if 0 < result.rate < 1:
-            measures["auc"] = bootstrap.auc(chances, outcomes, customers, result.customers), True
+            measures["auc"] = bootstrap.auc(stated, outcomes, customers, result.customers), True
         measures["calibration_error"] = (
             bootstrap.calibration_error(chances, outcomes, customers, result.customers),
             False,

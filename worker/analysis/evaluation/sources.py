@@ -113,24 +113,21 @@ def _read(
 def _draw(
     sizes: Counter[str], aliases: dict[str, set[str]], max_size: int, seed: int
 ) -> tuple[list[str], bool]:
-    """Customers in a refit's seeded order until the size is reached, and whether that left any out.
+    """Ids in a refit's seeded order until the size is reached, and whether that left any out.
 
-    An anonymous id's size is shared among those who signed in from it. Crawlers are passed over.
+    An anonymous id's size is shared among those who signed in from it. It can be drawn too, since those
+    sign-ins may yet lose to repeats of their event ids. Crawlers are passed over.
     """
     users = Counter(alias for own in aliases.values() for alias in own if alias not in aliases)
     drawn: list[str] = []
     total = 0.0
-    for customer in sorted(
-        sizes.keys() - users, key=lambda name: sha256(f"fit {seed} {name}".encode()).digest()
-    ):
-        size = sizes[customer] + sum(
-            sizes[each] / users[each] for each in aliases.get(customer, ()) if users[each]
-        )
+    for name in sorted(sizes, key=lambda name: sha256(f"fit {seed} {name}".encode()).digest()):
+        size = sizes[name] + sum(sizes[each] / users[each] for each in aliases.get(name, ()) if users[each])
         if size <= MAX_CUSTOMER_SIZE:
-            total += size
+            total += 0 if users[name] else size
             if total > max_size:
                 return drawn, True
-            drawn.append(customer)
+            drawn.append(name)
     return drawn, False
 
 

@@ -1,0 +1,180 @@
+"""Whole back-tests, on sites that log different things, and the command."""
+
+import io
+import json
+import sys
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from rich.console import Console
+
+from tests.journeys.build import HOTELS, hotels
+from tests.store.site import native, records, sql, worker
+from worker.analysis.evaluation import baselines as baselines_module
+from worker.analysis.evaluation.backtest import Backtest, evaluate
+from worker.analysis.evaluation.replay import answer
+from worker.analysis.evaluation.result import Evaluation
+from worker.analysis.evaluation.tables import show
+from worker.cli import main
+from worker.errors import SojournError
+from worker.events.event import DAY, SECOND, Kind
+from worker.scoring.scorer import Scorer
+from worker.store import models, schema
+from worker.store.database import connect
+
+DOMAIN = hotels()
+
+
+@pytest.fixture(scope="module")
+def result(backtest, fitted, baselines):
+    return backtest.judge({"sojourn": fitted}, baselines)
+
+
+def test_the_purchase_loss_is_that_of_the_first_forecasts_old_enough_to_judge(
+    guests, backtest, fitted, result
+):
+    scorer, losses, young = Scorer(DOMAIN, fitted), [], 0
+    for trace in (trace for events in guests for trace in scorer.replay(events)):
+        if trace.journey.started_at > backtest.cut:
+            seen = fitted.remaining.matured((backtest.end - trace.journey.started_at) / SECOND)
+            chance = trace.scores[0].forecast.p_purchase * seen
+            young += seen < 0.95
+            losses += [-np.log(chance if trace.journey.purchase else 1 - chance)] * (seen >= 0.95)
+    whole, new, returning = (result.find("purchase", "query", group) for group in ("all", "new", "returning"))
+    assert young > 0
+    assert whole.forecasts == len(losses) == new.forecasts + returning.forecasts
+    assert whole.measures["log_loss"]["sojourn"].value == pytest.approx(np.mean(losses))
+    assert sum(each.forecasts for each in whole.calibration["sojourn"]) == len(losses)
+
+
+def test_the_learners_beat_the_rules_and_the_rules_beat_chance(result):
+    found = result.find("choice", "any")
+    loss = {name: figure.value for name, figure in found.measures["log_loss"].items()}
+    assert max(loss["sojourn"], loss["logit"], loss["lightgbm"]) < loss["cheapest first"]
+    assert max(loss["cheapest first"], loss["last clicked"]) < loss["displayed order"]
+    assert found.measures["log_loss"]["displayed order"].difference_interval[0] > 0
+    assert [(each.field, each.measure) for each in found.attributes] == [
+        ("brand", "hit_rate"),
+        ("price", "rmse"),
+        ("stars", "rmse"),
+    ]
+
+
+def test_the_table_shows_the_figures(result):
+    text = io.StringIO()
+    show(result, Console(file=text, width=120, markup=False))
+    after = text.getvalue().split("Offer bought, after the query")[1]
+    line = next(line for line in after.splitlines() if line.startswith("lightgbm"))
+    assert f"{result.find('choice', 'query').measures['ndcg']['lightgbm'].value:.3f}" in line
+
+
+def test_return_forecasts_are_those_of_the_sql_function(guests, fitted, baselines, database_url):
+    engine, expected, events = connect(database_url), {}, []
+    for history in guests[:15]:
+        events += map(native, history)
+        for each in answer(
+            history, {"sojourn": Scorer(DOMAIN, fitted)}, baselines, 0, history[-1].time + 9 * DAY
+        ):
+            if each.case.task == "return" and not each.case.outcome:
+                expected[each.journey_id] = each.chances["sojourn"][0]
+    with engine.begin() as connection:
+        schema.migrate(connection)
+        models.activate(connection, models.save(connection, fitted))
+    worker(engine, DOMAIN).apply(records(events))
+    statement = """SELECT journey_id, sojourn.p_return(journey_id, '7 days', last_event_at + '30 minutes')
+                   FROM sojourn.journey_scores WHERE status <> 'purchased'"""
+    stored = dict(sql(engine, statement))
+    engine.dispose()
+    assert len(stored) > 10
+    assert {name: expected[name] for name in stored} == pytest.approx(stored, rel=1e-4)
+
+
+def without(kind):
+    return lambda events: [event for event in events if event.kind is not kind]
+
+
+def no_lists(events):
+    return [msgspec.structs.replace(event, offers=[], offer_ids=[]) for event in events]
+
+
+SITES = {
+    "no lists": (no_lists, {"purchase", "return"}, "No offer measures"),
+    "no clicks": (
+        without(Kind.CLICK),
+        {"purchase", "choice", "return"},
+        "No judged journey reaches 2 clicks",
+    ),
+    "no purchases": (without(Kind.PURCHASE), {"click", "return"}, "judged on the next click"),
+    "no returns": (
+        lambda events: [e for e in events if e.time - events[0].time < 30 * SECOND],
+        None,
+        "No return",
+    ),
+}
+
+
+@pytest.mark.parametrize(("change", "tasks", "note"), SITES.values(), ids=SITES)
+def test_a_site_gets_the_measures_that_apply_and_a_word_on_the_rest(change, tasks, note, guests, plan):
+    histories = [change(events) for events in guests] * (1 if tasks else 2)
+    result = evaluate(histories, DOMAIN, replace(plan, lightgbm=False))
+    assert {each.task for each in result.comparisons} == (tasks or {"purchase", "choice"})
+    assert any(note in each for each in result.notes)
+
+
+def test_a_ready_model_sets_the_cut_and_limits_are_reported(guests, plan, fitted, result, monkeypatch):
+    monkeypatch.setitem(sys.modules, "lightgbm", None)
+    monkeypatch.setattr(baselines_module, "MAX_VALUES", 50_000)
+    again = evaluate(guests, DOMAIN, replace(plan, test_share=0.9, price_field="fare"), fitted)
+    before, after = (each.find("choice", "query").measures["log_loss"] for each in (result, again))
+    assert list(after) == ["sojourn", "displayed order", "last clicked", "logit"]
+    assert after["sojourn"] == before["sojourn"]
+    for words in "'lightgbm' extra", "no number 'fare'", "To bound memory":
+        assert any(words in note for note in again.notes)
+
+
+def test_too_little_on_either_side_of_the_cut_is_refused(guests, plan):
+    with pytest.raises(SojournError, match="no events"):
+        Backtest([], DOMAIN, plan)
+    with pytest.raises(SojournError, match="leaves one side empty"):
+        Backtest(guests, DOMAIN, replace(plan, cut=1))
+    with pytest.raises(SojournError, match=r"up to the cut.*at least 100 journeys"):
+        evaluate(guests[:10], DOMAIN, plan)
+
+
+def test_the_command_gives_the_same_from_a_file_and_from_the_database(guests, tmp_path, database_url):
+    events, domain = tmp_path / "events.jsonl", tmp_path / "hotels.toml"
+    events.write_text(
+        "".join(json.dumps(native(event)) + "\n" for history in guests[:50] for event in history)
+    )
+    domain.write_text(HOTELS)
+
+    def run(*arguments, url=database_url):
+        env = {"SOJOURN_DATABASE_URL": url, "SOJOURN_DOMAIN": str(domain)}
+        done = CliRunner().invoke(main, list(map(str, arguments)), env=env, catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+        return done.stdout
+
+    run("migrate")
+    run("import", events)
+    flags = "--format", "json", "--effort", 0.01, "--threads", 1, "--no-lightgbm", "--cut", "2026-07-17"
+    stored = msgspec.json.decode(run("evaluate", *flags), type=Evaluation)
+    filed = msgspec.json.decode(run("evaluate", events, "--variants", *flags, url=None), type=Evaluation)
+    assert stored.cut == "2026-07-17T00:00:00Z"
+    for ours, theirs in zip(stored.comparisons, filed.comparisons, strict=True):
+        for name, figure in ours.measures["log_loss"].items():
+            assert figure.interval == pytest.approx(theirs.measures["log_loss"][name].interval)
+    losses = filed.find("choice", "any").measures["log_loss"]
+    assert len({losses[name].value for name in ("sojourn", "no-context", "no-clicks", "no-cookies")}) == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [([], "Name a file"), (["--cut", "soon"], "2026-06-01"), (["--test-share", "nan"], "must be a number")],
+)
+def test_bad_arguments_get_a_remedy(arguments, words):
+    done = CliRunner().invoke(main, ["evaluate", *arguments], env={"SOJOURN_DATABASE_URL": None})
+    assert done.exit_code == 2
+    assert words in done.stderr
