@@ -63,11 +63,11 @@ def fit_logit(problem: Problem, features: Singles, toward: Linear | None = None)
     modes = [np.zeros(width + 1)] * len(folds)
     best = np.inf, _SPREADS[0], modes[0]
     for spread in _SPREADS:
-        modes = [solve(1.0 - out, spread, mode) for out, mode in zip(folds, modes, strict=True)]
+        modes = [solve(np.where(out, 0.0, 1.0), spread, mode) for out, mode in zip(folds, modes, strict=True)]
         loss = sum(problem.assess(scores(mode)).losses @ out for out, mode in zip(folds, modes, strict=True))
         if loss >= best[0]:
             break
-        best = loss, spread, modes[0]
+        best = float(loss), spread, modes[0]
     change = solve(np.ones(len(problem.outcomes)), *best[1:])
     weights = prior + change[:width] / scale
     return Linear(weights, float(problem.start + change[width] - weights @ centre))

@@ -29,7 +29,7 @@ class Columns:
 
 def places(order: Integers) -> Doubles:
     """Each offer's rank from 1, given the offers in rank order."""
-    return np.argsort(order) + 1.0
+    return np.argsort(order).astype(np.float64) + 1
 
 
 class Shelf:

@@ -36,7 +36,7 @@ class Trees:
     booster: Any  # None where no tree helped
     start: float
 
-    def scores(self, features: Doubles) -> Doubles:
+    def scores(self, features: Doubles | Singles) -> Doubles:
         if self.booster is None:
             return np.full(len(features), self.start)
         return self.start + self.booster.predict(features.astype(np.float32), raw_score=True, num_threads=1)
