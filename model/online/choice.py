@@ -12,16 +12,14 @@ import numpy as np
 from model.arrays import Singles
 from model.jit import inlined, kernel
 from model.lanes import WIDTH, Lanes, exp, larger, load, spread, store, total, where
+from model.online.journey import SCALE, SITE, TAU, WIDENING
 from model.online.matrices import add_outer, empty, leading, zeros
 from model.online.options import Options, utility
-from model.online.posterior import journey_row, normalised
+from model.online.posterior import normalised
 from model.online.special import log, normal_tail
 
 _IDLE = 1e-3  # a site whose τ would be less keeps only its scale
 _WEAK = 1e-2  # a site whose τ is less is not fitted a second time
-
-# A site's row: ν and the scale in each context, then τ, and τ times the variance that it was fitted to.
-_SCALE, _TAU, _WIDENING, _SITE = WIDTH, 2 * WIDTH, 2 * WIDTH + 1, 3 * WIDTH
 
 
 @inlined
@@ -44,7 +42,7 @@ def choose(
     size, count, width = len(theta), len(starts) - 1, moments.shape[1]
     chosen += count * (chosen < 0)
     mask, one, zero = leading(contexts), np.float32(1), np.int64(0)
-    sites, pair = zeros(count, _SITE), empty(2, width)
+    sites, pair = zeros(count, SITE), empty(2, width)
 
     for block in range(0, width, WIDTH):  # w joins the Gaussian as its last coordinate
         store(moments, size * width + block, utility(among, chosen, moments, block))
@@ -61,7 +59,7 @@ def choose(
     for again in range(2 if count > 2 else 1):
         for turn in range(count):
             m = turn - 2 if turn >= 2 else count - 1 - turn  # the outside options bind most, so go first
-            tau = sites[m, _TAU]
+            tau = sites[m, TAU]
             if m == chosen or (again and tau < _WEAK):
                 continue
             for block in range(0, width, WIDTH):
@@ -72,14 +70,14 @@ def choose(
                 gap -= values[entry] * load(theta, columns[entry] * WIDTH)
             variance = max(variance, np.float32(0))
 
-            nu, unshrink = load(sites, m * _SITE), one / max(one - tau * variance, np.float32(1e-3))
+            nu, unshrink = load(sites, m * SITE), one / max(one - tau * variance, np.float32(1e-3))
             cavity_mean, cavity_variance = (mean - variance * nu) * unshrink, variance * unshrink
             scale = one / np.sqrt(one + cavity_variance)
             log_chance, slope, bend = normal_tail((cavity_mean + gap) * scale)
             evidence += log_chance
             if again:
-                evidence -= load(sites, m * _SITE + _SCALE) + _log_mass(nu, tau, cavity_mean, cavity_variance)
-                widening *= (one + tau * cavity_variance) / (one + sites[m, _WIDENING])
+                evidence -= load(sites, m * SITE + SCALE) + _log_mass(nu, tau, cavity_mean, cavity_variance)
+                widening *= (one + tau * cavity_variance) / (one + sites[m, WIDENING])
 
             bent = min(total(weights * bend), one)
             if bent > _IDLE or again:
@@ -92,49 +90,12 @@ def choose(
                     store(pair, width + block, load(pair, block) * ((tau - new_tau) * step))
                 store(pair, width, load(pair, width) + (new_nu - nu) * step)
                 add_outer(moments, zero, size + 1, pair, contexts)
-                store(sites, m * _SITE, new_nu)
-                sites[m, _TAU], sites[m, _WIDENING] = new_tau, new_tau * cavity_variance
+                store(sites, m * SITE, new_nu)
+                sites[m, TAU], sites[m, WIDENING] = new_tau, new_tau * cavity_variance
                 log_chance -= _log_mass(new_nu, new_tau, cavity_mean, cavity_variance)
-            store(sites, m * _SITE + _SCALE, log_chance)
+            store(sites, m * SITE + SCALE, log_chance)
         weights = normalised(log_before + evidence, contexts)
     store(moments, (size + 1) * width, weights)
-    sites[chosen, _TAU] = 1.0  # w is the chosen option's utility plus a unit error
+    sites[chosen, TAU] = 1.0  # w is the chosen option's utility plus a unit error
     chance = total(before * exp(0.0 - larger(0.0 - where(mask, evidence), -20.0))) * np.sqrt(widening)
     return min(chance, 1.0), sites
-
-
-@kernel
-def remember(
-    size: int, contexts: int, moments: Singles, among: Options, sites: Singles, journey: Singles
-) -> None:
-    """Multiply the sites into a stored journey, with w integrated out.
-
-    With T = Στ, N = Σν and t = Σ τ_m x_m, that adds Σ τ_m x_m x_mᵀ - ttᵀ/T to Λ, tN/T - Σ ν_m x_m to h,
-    and the scales and N²/2T to k.
-    """
-    starts, columns, values = among
-    pulls, sums = zeros(size + 1, WIDTH), zeros(1, size)
-    nu_sum, scales, tau_sum = spread(0.0), spread(0.0), np.float32(0)
-    for m in range(len(starts) - 1):
-        nu, tau = load(sites, m * _SITE), sites[m, _TAU]
-        nu_sum, scales, tau_sum = nu_sum + nu, scales + load(sites, m * _SITE + _SCALE), tau_sum + tau
-        for entry in range(starts[m], starts[m + 1] if tau > 0 else starts[m]):
-            i, value = np.int64(columns[entry]), values[entry]
-            store(pulls, i * WIDTH, load(pulls, i * WIDTH) - nu * value)
-            sums[0, columns[entry]] += tau * value
-            row = np.uint64(journey_row(contexts, i) + contexts)
-            for other in range(starts[m], entry + np.uint32(1)):
-                journey[row + columns[other]] += tau * value * values[other]
-    for i in range(size):
-        share, start = sums[0, i] / tau_sum, journey_row(contexts, i)
-        if share != 0:
-            store(pulls, i * WIDTH, load(pulls, i * WIDTH) + nu_sum * share)
-            for j in range(i + 1):
-                journey[np.uint64(start + contexts + j)] -= share * sums[0, j]
-        for c in range(contexts):
-            journey[np.uint64(start + c)] += pulls[i, c]
-    scales += nu_sum * nu_sum * (0.5 / tau_sum)
-    store(pulls, size * WIDTH, scales - total(scales * load(moments, (size + 1) * moments.shape[1])))
-    for c in range(contexts):
-        journey[c] += pulls[size, c]
-        journey[contexts + c] = moments[size + 1, c]

@@ -11,10 +11,11 @@ from model.arrays import Doubles, Flags, Singles
 from model.dataset import NO_PURCHASE
 from model.draws import Draws
 from model.online import population, steps
-from model.online.choice import choose, remember
+from model.online.choice import choose
 from model.online.forecast import BATCH
+from model.online.journey import begin, remember
 from model.online.options import PURCHASE, Options, options
-from model.online.posterior import Posterior, begin, blend, combine, summarise
+from model.online.posterior import Posterior, blend, combine, summarise
 
 _NO_FLAGS = np.zeros(0, np.bool_)
 
@@ -46,7 +47,9 @@ class Filter:
     """Revises beliefs in place. It keeps no state of its own, so threads may share one.
 
     A customer's belief is a Gaussian over μ from the closed journeys. While journeys other than the attended
-    one are open, a second Gaussian follows it, which counts those too. A journey's belief is a summary of its own events.
+    one are open, a second Gaussian follows it, which counts those too. A journey's belief is a summary of
+    its own events.
+
     Offers are dense, finite rows of `shape.attributes` singles, and no list is empty.
     """
 
@@ -83,7 +86,7 @@ class Filter:
 
     def journey(self, query: Doubles) -> Singles:
         """A journey of which only the query is known, given as a row of `Dataset.queries`."""
-        return begin(self._query_terms, self._query_starts, query, self._size)
+        return begin(self._query_terms, self._query_starts, query, self._size, self._contexts)
 
     def attend(self, customer: Singles, others: Sequence[Pending]) -> Singles:
         """The customer's belief on turning to a journey, given all their other open ones.

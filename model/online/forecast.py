@@ -36,8 +36,8 @@ _LEAST_CHANCE = 1e-9
 def scatter(theta: Singles, contexts: int, personal: int, moments: Singles, points: Singles) -> Cloud:
     """Use up `moments` to make `centres[coordinate, lane]` and `noise[coordinate, point]`.
 
-    The last two rows of `centres` hold the lanes' weights, and the variance of the purchase intercept given the
-    preferences. That variance is left out of the noise, because `chances` integrates it exactly.
+    The last two rows of `centres` hold the lanes' weights, and the variance of the purchase intercept given
+    the preferences. That variance is left out of the noise, because `chances` integrates it exactly.
     """
     size = len(theta)
     centres, noise = empty(size + 2, WIDTH), empty(size, points.shape[1])
@@ -124,6 +124,7 @@ def chances(cloud: Cloud, among: Options, buying: bool, out: Singles) -> float:
     )
     for m in range(count):
         store(means, m * WIDTH, utility(among, m, centres, np.int64(0)))
+    # The condition of a purchase weighs the points unevenly, so only then are both sets needed.
     points = noise.shape[1] if buying and len(out) else noise.shape[1] // 2
     for batch in range(0, points, BATCH):
         for m in range(count):

@@ -8,23 +8,20 @@ from model import queries
 from model.arrays import Doubles, Singles
 from model.draws import Draws
 from model.lanes import WIDTH
-from model.shape import QueryKind
 
 _LEAST_VARIANCE = 1e-5  # keeps a prior invertible, even from one draw and without customers
 
 
-def _shares(draws: Draws) -> Doubles:
-    """[draw, context]: a draw counts for a context in proportion to the context's weight in it."""
-    weights = draws.weights + 1e-30
-    return weights / weights.sum(axis=0)
-
-
 def theta_moments(draws: Draws) -> tuple[Singles, Singles]:
-    """Each context's θ as a Gaussian: `means[coordinate, lane]` and `lower triangles[context, entry]`."""
+    """Each context's θ as a Gaussian: `means[coordinate, lane]` and `lower triangles[context, entry]`.
+
+    A draw counts for a context in proportion to the context's weight in it.
+    """
     _, contexts, size = draws.theta.shape
     if contexts > WIDTH:
         raise ValueError(f"the filter takes at most {WIDTH} contexts, not {contexts}")
-    values, shares = draws.theta.copy(), _shares(draws)
+    values, shares = draws.theta.copy(), draws.weights + 1e-30
+    shares /= shares.sum(axis=0)
     if not draws.shape.clicks:
         values[..., draws.shape.personal :] = 0.0  # they were drawn from the prior alone
     means = np.einsum("dc,dci->ci", shares, values)
@@ -37,17 +34,16 @@ def _whole_lanes(matrix: Doubles) -> Singles:
     return np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % WIDTH))).astype(np.float32, order="C")
 
 
-def query_terms(draws: Draws) -> Doubles:
-    """[term, context]: `queries.coefficients` at the draws' average, then the log of the context's weight.
+def query_terms(draws: Draws) -> Singles:
+    """[term, context and draw]: `queries.coefficients`, then the log of the context's weight.
 
-    The doubt in a real variable's mean widens its distribution.
+    Each context's draws fill whole lanes. The padding has no weight.
     """
-    shape, shares = draws.shape, _shares(draws)
-    mean = np.einsum("dc,dcp->cp", shares, draws.query)
-    doubt = np.einsum("dc,dcp->cp", shares, (draws.query - mean) ** 2)[:, list(shape.query_starts[:-1])]
-    sd = np.sqrt((draws.query_sd**2).mean(axis=0) + doubt * np.equal(shape.query_kinds, QueryKind.REAL))
-    coefficients = queries.coefficients(shape, mean[:, None], sd)[:, 0]
-    return np.vstack([coefficients.T, np.log(draws.weights.mean(axis=0) + 1e-30)]).copy(order="C")
+    coefficients = queries.coefficients(draws.shape, draws.query, draws.query_sd)
+    terms = np.dstack([coefficients, np.log(draws.weights + 1e-30)]).T
+    terms = np.pad(np.clip(terms, -1e12, 1e12), ((0, 0), (0, 0), (0, -len(draws.weights) % WIDTH)))
+    terms[-1, :, len(draws.weights) :] = -1e30
+    return terms.reshape(len(terms), -1).astype(np.float32, order="C")
 
 
 def lower_triangle(matrices: Doubles) -> Doubles:

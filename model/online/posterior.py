@@ -3,17 +3,14 @@
 The unknown is d, the journey's vector less its context's mean θ: the customer's μ plus our error in θ.
 
 A Gaussian over μ is stored as its mean, then its covariance's lower triangle.
-
-A journey is stored as its likelihood, exp(k_c + h_c·d - dᵀΛd / 2) in context c: first k, then the latest
-context chances, then for each i the row `[h_i of each context, Λ_i0 .. Λ_ii]`. It holds nothing of the
-customer, so it counts once whichever Gaussian it meets. Λ is shared, which leaves one covariance for all.
 """
 
 import numpy as np
 
-from model.arrays import Doubles, Integers, Singles
+from model.arrays import Singles
 from model.jit import borrowing, inlined, kernel
 from model.lanes import WIDTH, Lanes, exp, largest, load, spread, store, total, where
+from model.online.journey import journey_row
 from model.online.matrices import dot, empty, leading, multiply, solve, zeros
 
 Posterior = tuple[Singles, Singles, Singles]
@@ -23,42 +20,6 @@ Posterior = tuple[Singles, Singles, Singles]
 - the gain `[0 | G]`, where E[μ | d] = m + G (d - m) and m is the Gaussian's mean;
 - the doubt `[0 | V]`, the covariance of the error in θ.
 """
-
-_FARTHEST = 40.0  # no query rules a context out by more than this, in log odds
-
-
-@inlined
-def journey_row(contexts: int, i: int) -> int:
-    """Where row i starts in a stored journey."""
-    return (2 + i) * contexts + (i * (i + 1) >> 1)
-
-
-@kernel
-def begin(terms: Doubles, starts: Integers, query: Doubles, size: int) -> Singles:
-    """A journey of which only the query is known. This is `queries.statistics` times `terms`, sparsely."""
-    contexts, variables = terms.shape[1], len(query)
-    journey, logs = np.empty(journey_row(contexts, size), np.float32), np.empty(contexts)
-    top, mass = -np.inf, 0.0
-    for c in range(contexts):
-        logs[c] = terms[-1, c]
-        for m in range(variables):
-            value, present = query[m], starts[-1] + m
-            if not np.isnan(value):
-                logs[c] += terms[present, c] + terms[present + variables, c] * value * value
-                if starts[m + 1] - starts[m] > 1:
-                    logs[c] += terms[starts[m] + int(value), c]
-                else:  # a number, or a category whose one level has index 0 and log chance 0
-                    logs[c] += terms[starts[m], c] * value
-        top = max(top, logs[c])
-    for at in range(len(journey)):
-        journey[at] = 0.0
-    for c in range(contexts):
-        journey[c] = max(logs[c] - top, -_FARTHEST)
-        journey[contexts + c] = np.exp(journey[c])
-        mass += journey[contexts + c]
-    for c in range(contexts):
-        journey[contexts + c] /= mass
-    return journey
 
 
 @inlined

@@ -1,11 +1,12 @@
-"""The two steps taken at nearly every event, each as one call: a call from Python costs about a microsecond."""
+"""The two steps taken at nearly every event, each as one call, because calls from Python are dear."""
 
 import numpy as np
 
 from model.arrays import Flags, Singles
 from model.jit import kernel
-from model.online.choice import choose, remember
+from model.online.choice import choose
 from model.online.forecast import chances, scatter
+from model.online.journey import remember
 from model.online.options import PURCHASE, options
 from model.online.posterior import combine, summarise
 
