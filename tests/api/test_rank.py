@@ -4,6 +4,7 @@ import random
 import time
 
 import numpy as np
+import psycopg
 import pytest
 
 from tests.life.site import guests, spoiled
@@ -139,12 +140,27 @@ def test_it_waits_for_a_model_and_never_takes_up_a_corrupt_one(empty_site, clien
     assert rank(client, customer_id="c")["model_version"] == first
 
 
-def test_a_connection_that_died_while_idle_costs_no_request(empty_site, client, model):
+def test_it_recovers_from_an_outage_and_an_idle_connections_death_costs_no_request(
+    empty_site, client, model, postgres
+):
     empty_site.publish(model)
+    [(name,)] = empty_site.sql("SELECT current_database()")
+    cut = f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'"
+    empty_site.engine.dispose()
     before = rank(client, customer_id="c", time=after(0))
-    with empty_site.engine.connect() as connection:
-        connection.detach()
+    with psycopg.connect(postgres.url, autocommit=True) as admin:
+        assert admin.execute(cut).fetchall()
         assert rank(client, customer_id="c", time=after(0)) == before
-        others = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
-        assert connection.exec_driver_sql(f"SELECT pg_terminate_backend(pid, 5000) FROM {others}").all()
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        admin.execute(cut)
+        assert [client.get("/healthz").status_code for _ in range(2)] == [503, 503]
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     assert rank(client, customer_id="c", time=after(0)) == before
+
+
+def test_events_that_the_saved_state_does_not_hold_yet_are_counted(empty_site, client, model):
+    empty_site.publish(model)
+    for event in max((guests([seed]) for seed in range(20)), key=len):
+        empty_site.load([event])
+    for step in range(1, 10):
+        assert_as_the_views(empty_site, client, customer_id=event["customer_id"], time=event["time"] + step)

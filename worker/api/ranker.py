@@ -34,6 +34,7 @@ class Ranker:
     def __init__(self, engine: Engine, domain: Domain) -> None:
         # Nothing is written, so BEGIN and ROLLBACK would only add round trips.
         self._engine = engine.execution_options(isolation_level="AUTOCOMMIT")
+        self._connection: Connection | None = None
         self._domain = domain
         self._activation: object = None
         self._serving: tuple[int, Scorer] | None = None
@@ -47,15 +48,18 @@ class Ranker:
         return self._read(partial(self._rank, question))
 
     def _read(self, work: Callable[[Connection], Result]) -> Result:
-        with self._engine.connect() as connection:
-            try:
-                return work(connection)
-            except Outage:
-                if not connection.invalidated:
-                    raise
-        # A pooled connection that died while idle says nothing about the server as it is now.
-        with self._engine.connect() as connection:
+        """On a connection that is kept, since taking one from the pool costs as much as a query."""
+        kept = self._connection
+        connection = self._connection = kept or self._engine.connect()
+        try:
             return work(connection)
+        except Outage:
+            self._connection = None
+            connection.invalidate()
+            connection.close()
+            if kept is None:
+                raise
+        return self._read(work)  # one that died while idle says nothing about the server as it is now
 
     def _rank(self, question: Question, connection: Connection) -> RankResponse:
         page = question.page
