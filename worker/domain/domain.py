@@ -53,6 +53,8 @@ class Domain:
 
     def read(self, event: Event) -> Page:
         """Leaves the event unchanged. Raises SojournError only if the domain's `derive` fails."""
+        if event.page is not None:
+            return event.page
         query, offers, page_type, columns = event.query, event.offers, event.page_type, {}
         if self._derive:
             page = self._derive(event)

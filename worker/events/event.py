@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from worker.domain.page import Page
+
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
 
@@ -40,6 +42,7 @@ class Event(msgspec.Struct, gc=False):
     order_id: str | None = None
     revenue: float | None = None
     previous_id: str | None = None
+    page: Page | None = None  # set where the domain has read it already, and `offers` may then be gone
 
     @property
     def key(self) -> EventKey:
