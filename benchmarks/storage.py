@@ -3,7 +3,7 @@
     python -m benchmarks.storage --customers 3000
 
 Simulated flight events go straight into the pipeline, with no Kafka. The worker's share for storage is its
-CPU time less what reading records and folding events took.
+CPU time less what reading records (with the domain) and folding events took.
 """
 
 import json

@@ -6,14 +6,12 @@ from hashlib import sha256
 
 from sqlalchemy import Connection
 
-from worker.domain.domain import Domain
 from worker.events.event import Event, EventKey, Kind
 from worker.events.native import decode
-from worker.ingest.batch import Arrival, Batch, fault
+from worker.ingest.batch import Arrival, Batch
 from worker.store import customers, events, sign_ins, tombstones
 from worker.store.compression import expand
 from worker.store.customers import Customer
-from worker.store.rejections import Rejection
 from worker.store.settings import Rules
 
 
@@ -91,9 +89,9 @@ def ids_named(batch: Batch) -> set[str]:
     return senders.union(filter(None, [arrival.event.previous_id for arrival in batch.arrivals]))
 
 
-def admit(connection: Connection, batch: Batch, locks: Locks, domain: Domain) -> Changes:
+def admit(connection: Connection, batch: Batch, locks: Locks) -> Changes:
     """Store the events that count. `batch.arrivals` is left with those whose ids are new."""
-    winners, displaced = _deduplicate(connection, batch, domain)
+    winners, displaced = _deduplicate(connection, batch)
     stored = [*batch.arrivals, *winners]
     if not stored:
         return Changes({}, set())
@@ -138,10 +136,10 @@ def admit(connection: Connection, batch: Batch, locks: Locks, domain: Domain) ->
     return Changes(added, rewritten)
 
 
-def _deduplicate(connection: Connection, batch: Batch, domain: Domain) -> tuple[list[Arrival], list[Event]]:
+def _deduplicate(connection: Connection, batch: Batch) -> tuple[list[Arrival], list[Event]]:
     """Leave one arrival for each new id. Gives the arrivals that beat a stored event, and those events.
 
-    Among repeats the earliest wins, then the lowest hash. One that the domain cannot read never does.
+    Among repeats the earliest wins, then the lowest hash.
     """
     first: dict[EventKey, Arrival] = {}
     repeats: dict[EventKey, list[Arrival]] = {}
@@ -157,9 +155,6 @@ def _deduplicate(connection: Connection, batch: Batch, domain: Domain) -> tuple[
         if all(rival.body == body for rival in rivals):
             batch.duplicate += len(rivals)
             continue
-        rivals = readable(rivals, batch, domain)
-        if not rivals:
-            continue
         best = min(rivals, key=lambda rival: _precedence(rival.event, rival.body))
         batch.duplicate += len(rivals) - (body is None)
         if body is None:
@@ -173,14 +168,3 @@ def _deduplicate(connection: Connection, batch: Batch, domain: Domain) -> tuple[
 
 def _precedence(event: Event, body: bytes) -> tuple[int, bytes]:
     return event.time, sha256(body).digest()
-
-
-def readable(arrivals: list[Arrival], batch: Batch, domain: Domain) -> list[Arrival]:
-    """Reject the arrivals that the domain cannot read, and give the rest."""
-    sound = []
-    for arrival in arrivals:
-        if cause := fault(arrival.event, domain):
-            batch.rejections.append(Rejection(arrival.record, cause))
-        else:
-            sound.append(arrival)
-    return sound

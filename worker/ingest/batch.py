@@ -65,8 +65,11 @@ class Batch:
         return Counts(len(self.arrivals), self.duplicate, self.skipped, rejected)
 
 
-def read(records: Iterable[Record], reader: Reader) -> Batch:
-    """Raises `Unavailable` if reading needs something that is down."""
+def read(records: Iterable[Record], reader: Reader, domain: Domain) -> Batch:
+    """Raises `Unavailable` if reading needs something that is down.
+
+    A page is read by the domain, and its raw offers are freed, while they are still in the CPU's cache.
+    """
     batch = Batch()
     for record in records:
         raw = record.value
@@ -75,21 +78,24 @@ def read(records: Iterable[Record], reader: Reader) -> Batch:
             continue
         try:
             events = [(decode(raw), raw)] if record.source == STORED else reader.read(raw, record.headers)
-        except Rejected as cause:
-            batch.rejections.append(Rejection(record, cause.with_traceback(None)))
+        except Rejected as rejected:
+            batch.rejections.append(Rejection(record, rejected.with_traceback(None)))
             continue
         if not events:
             batch.skipped["other type"] += 1
         for event, body in events:
-            batch.arrivals.append(Arrival(event, body, record))
+            if cause := read_page(event, domain):
+                batch.rejections.append(Rejection(record, cause))
+            else:
+                batch.arrivals.append(Arrival(event, body, record))
     return batch
 
 
-def fault(event: Event, domain: Domain) -> Rejected | None:
-    """Why the domain cannot read an event, if it cannot. Folding finds this out by itself."""
+def read_page(event: Event, domain: Domain) -> Rejected | None:
+    """Replace a page's raw offers with the domain's reading of it, or say why there is none."""
     if event.kind is Kind.PAGE:
         try:
-            domain.read(event)
+            event.page, event.offers = domain.read(event), []
         except SojournError as error:
             return Rejected("derive failed", explain(error), event.customer_id)
     return None

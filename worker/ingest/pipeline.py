@@ -83,7 +83,7 @@ class Pipeline:
 
         `guard` runs first in the transaction and `observe` last. Either may run again after a rollback.
         """
-        received = read(records, self._reader)
+        received = read(records, self._reader, self.domain)
         contended: set[str] = set()
 
         def work(connection: Connection, rules: Rules) -> Counts:
@@ -95,7 +95,7 @@ class Pipeline:
                 if rules.domain_fingerprint is None:
                     settings.record_domain(connection, self.domain)
                 locks = Locks(connection, ids_named(batch) | (contended - erased), self._states.version)
-                changes = admit(connection, batch, locks, self.domain)
+                changes = admit(connection, batch, locks)
                 update = self._update(connection, batch)
                 update.apply(changes, locks.rows, budget)
                 scores = update.write()

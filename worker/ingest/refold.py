@@ -5,8 +5,10 @@ from functools import partial
 
 from sqlalchemy import Connection
 
+from worker.domain.domain import Domain
 from worker.events.event import Event, EventKey
 from worker.events.native import decode
+from worker.ingest.batch import read_page
 from worker.scores import CustomerScore, JourneyScore
 from worker.scoring.scorer import Scorer
 from worker.scoring.state import State
@@ -14,7 +16,7 @@ from worker.store import events
 from worker.store.compression import expand
 from worker.store.database import Outage
 
-_BYTES_AT_ONCE = 2 * 2**20  # of JSON; decoded, it takes about five times as much
+_BYTES_AT_ONCE = 2 * 2**20  # of JSON
 _EVENTS_AT_ONCE = 1_000
 
 Failure = Callable[[Event, Exception], None]
@@ -31,7 +33,7 @@ def refold(
     state = scorer.unpack(saved) if saved else scorer.start()
     total = CustomerScore([], None, None, 0, 0)
     journeys: dict[str, JourneyScore] = {}
-    for number, run in enumerate(_runs(compressed)):
+    for number, run in enumerate(_runs(compressed, scorer.domain)):
         fetch = partial(_fetch, connection, {event.key: event for event in run})
         if number:
             saved = scorer.pack(state)
@@ -54,10 +56,11 @@ def refold(
     return state, total
 
 
-def _runs(compressed: Iterable[bytes | None]) -> Iterator[list[Event]]:
+def _runs(compressed: Iterable[bytes | None], domain: Domain) -> Iterator[list[Event]]:
     run, size = [], 0
     for body in map(expand, filter(None, compressed)):
         run.append(decode(body))
+        read_page(run[-1], domain)  # if it fails, so will the fold
         size += len(body)
         if size >= _BYTES_AT_ONCE or len(run) == _EVENTS_AT_ONCE:
             yield run

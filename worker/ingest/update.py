@@ -12,8 +12,8 @@ from worker.domain.domain import Domain
 from worker.events.event import Event, EventKey
 from worker.events.failures import Rejected, explain
 from worker.events.record import Record
-from worker.ingest.admission import Changes, readable
-from worker.ingest.batch import STORED, Arrival, Batch, fault
+from worker.ingest.admission import Changes
+from worker.ingest.batch import STORED, Arrival, Batch, read_page
 from worker.ingest.lookup import is_current
 from worker.ingest.refold import refold
 from worker.ingest.states import WORTH_SAVING, Held, States
@@ -74,7 +74,7 @@ class Update:
         for customer_id, arrivals in changes.added.items():
             row = current.get(customer_id)
             if not (row and self._advance(customer_id, row, arrivals, held.pop(customer_id, None), tails)):
-                behind[customer_id] = self._vet(arrivals)
+                behind[customer_id] = arrivals
         chosen = []
         for customer_id in sorted(behind, key=lambda name: rows[name].events):
             size = rows[customer_id].events
@@ -144,7 +144,7 @@ class Update:
             raise
         except Exception:  # the refold will find the event at fault
             return False
-        self._count(customer_id, self._vet(arrivals), stale=False)
+        self._count(customer_id, arrivals, stale=False)
         return True
 
     def _refold(self, customer_ids: Collection[str], found: dict[str, events.Outline]) -> None:
@@ -174,16 +174,9 @@ class Update:
         last_time = max((arrival.event.time for arrival in arrivals), default=None)
         self._unfolded.append(Unfolded(customer_id, len(arrivals), last_time, stale))
 
-    def _vet(self, arrivals: list[Arrival]) -> list[Arrival]:
-        """Events that may not be folded now are read now, while their position is known."""
-        sound = readable(arrivals, self._batch, self._domain)
-        if len(sound) < len(arrivals):
-            self._remove({each.event.key for each in arrivals} - {each.event.key for each in sound})
-        return sound
-
     def _fail(self, removed: list[EventKey], event: Event, error: Exception) -> None:
         """A stored event is given up only if it is at fault itself: a bug must not empty the record."""
-        cause = fault(event, self._domain)
+        cause = read_page(event, self._domain)
         record = next((each.record for each in self._batch.arrivals if each.event.key == event.key), None)
         if cause is None:
             log.error("An event could not be scored. This is a fault in Sojourn.", exc_info=error)

@@ -12,7 +12,7 @@ from worker.domain.domain import Domain
 from worker.events.event import Event, EventKey
 from worker.events.native import decode
 from worker.ingest import Pipeline
-from worker.ingest.batch import fault
+from worker.ingest.batch import read_page
 from worker.journeys.tracker import MAX_EVENTS, Tracker
 from worker.retention.burial import bury
 from worker.store import customers, events, removal, settings
@@ -121,7 +121,7 @@ def _in_recent_journeys(
     recent: set[int] = set()
     for body in filter(None, compressed):
         event = decode(expand(body))
-        if fault(event, domain):
+        if read_page(event, domain):
             continue
         archive.add(event)
         for move in tracker.advance(event, domain, archive):
