@@ -14,11 +14,11 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 from model.arrays import Doubles, Flags
-from model.facts import VISIT_GAP, Moments, Then
+from model.facts import VISIT_GAP, F, Moments, Then
+from model.regression import Design, logit_likelihood, maximise
 from model.visits import durations, features
-from model.visits.features import DAY, HOUR, F
+from model.visits.features import DAY, HOUR
 from model.visits.fit import fit, select
-from model.visits.regression import Design, logit_likelihood, maximise
 from model.visits.scores import Score
 from model.visits.transitions import Outcomes
 from tests.visits.chain import Chain, simulate

@@ -28,7 +28,7 @@ class Dataset:
     shape: Shape
     journey_start: Integers  # [customer + 1]
 
-    queries: Doubles  # [journey, variable]: a level's index, a standardised real, a positive of mean 1, or NaN
+    queries: Doubles  # [journey, variable]: a level's index, a standard real, a positive of mean 1, or NaN
     filters_used: Flags  # [journey, filter]: in force on any of the journey's pages
     considered: Integers  # [journey]: the list of its purchase occasion, never empty
     bought: Integers  # [journey]: an index into that list, or NO_PURCHASE

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from model.arrays import Doubles, Integers
 
@@ -45,7 +45,9 @@ class Facts(NamedTuple):
     tenure: float  # since the customer's first event
 
 
-HISTORY = Facts._fields.index("other_journeys")
+F: Any = Facts._make(range(len(Facts._fields)))
+"""The column of each fact."""
+HISTORY: int = F.other_journeys
 """Facts from this index on describe the customer."""
 
 

@@ -2,59 +2,95 @@
 
 import numpy as np
 
-from model.arrays import Doubles, Singles
-from model.stage import features
+from model.arrays import Doubles, Integers, Singles
+from model.stage import moment, offers
 from model.stage.features import Evidence
-from model.stage.regression import fit_binary, fit_choice
+from model.stage.network import UNITS, Cases, fit_network
+from model.stage.regression import censored_logit, fit_binary, fit_choice, log_shares
 from model.stage.stage import Stage
 
-_MAX_VALUES = 25_000_000
-"""Feature values kept for one conditional logit: 100 MB."""
+_MAX_VALUES = 30_000_000
+"""Feature values kept for one conditional logit: 120 MB."""
+
+
+def _predictor(linear: Doubles, hidden: Doubles | None = None) -> Doubles:
+    """The matrix that `Stage` reads, from linear weights that end in a bias."""
+    return np.vstack(
+        (np.append(linear, 1.0), np.zeros((UNITS, linear.size + 1)) if hidden is None else hidden)
+    )
 
 
 class _Binaries:
     def __init__(self) -> None:
-        self.features: list[Doubles] = []
-        self.rows: list[tuple[float, float, int]] = []
+        self._moments: list[Doubles] = []
+        self._rows: list[tuple[float, float, int]] = []
 
-    def add(self, values: Doubles, outcome: bool, visible: float, customer: int) -> None:
-        self.features.append(values)
-        self.rows.append((outcome, visible, customer))
+    def add(self, evidence: Evidence, outcome: bool, visible: float, customer: int) -> None:
+        self._moments.append(evidence.moment)
+        self._rows.append((outcome, visible, customer))
 
-    def fit(self, groups: np.ndarray, structural: int) -> Doubles:
-        outcomes, visible, customers = np.array(self.rows).reshape(-1, 3).T
-        values = np.array(self.features).reshape(-1, groups.size)
-        return fit_binary(values, outcomes, visible, customers, groups, structural)
+    def fit(self, groups: Integers, structural: int) -> Doubles:
+        if not self._rows:
+            return _predictor(np.eye(groups.size + 1)[structural])
+        outcomes, visible, customers = np.array(self._rows).T
+        values = np.array(self._moments)
+        linear = fit_binary(values, outcomes, visible, customers, groups, structural)
+
+        def loss(utilities: Singles, cases: Integers, _: Integers) -> tuple[Doubles, Doubles]:
+            logs, slopes, _ = censored_logit(utilities.astype(np.float64), outcomes[cases], visible[cases])
+            return -logs, -slopes
+
+        count = len(values)
+        cases = Cases(
+            values.astype(np.float32), np.empty((count, 0), np.float32), np.arange(count + 1), customers
+        )
+        return _predictor(
+            linear, fit_network(cases, (values @ linear[:-1] + linear[-1]).astype(np.float32), loss)
+        )
 
 
 class _Choices:
     def __init__(self) -> None:
-        self.lists: list[Singles] = []
-        self.rows: list[tuple[int, int]] = []
         self.values = 0
+        self._moments: list[Doubles] = []
+        self._lists: list[Singles] = []
+        self._rows: list[tuple[int, int]] = []
 
-    def add(self, values: Singles, chosen: int, customer: int) -> None:
-        if self.values < _MAX_VALUES:
-            self.lists.append(np.ascontiguousarray(values.T))
-            self.rows.append((chosen, customer))
-            self.values += values.size
+    def add(self, evidence: Evidence, chosen: int, customer: int) -> None:
+        if chosen >= 0 and evidence.offers.shape[1] > 1 and self.values < _MAX_VALUES:
+            self._moments.append(evidence.moment)
+            self._lists.append(evidence.offers.T)
+            self._rows.append((chosen, customer))
+            self.values += evidence.offers.size
 
-    def fit(self, groups: np.ndarray, prior: Doubles) -> Doubles:
-        if not self.lists:
-            return prior
-        starts = np.cumsum([0, *map(len, self.lists)])
-        chosen, customers = np.array(self.rows).T
-        values, self.lists = np.concatenate(self.lists), []
-        return fit_choice(values, starts, chosen, customers, groups, prior)
+    def fit(self, shared: int, groups: Integers, structural: int) -> Doubles:
+        prior = np.eye(groups.size)[structural]
+        if not self._rows:
+            return _predictor(np.pad(prior, (shared, 1)))
+        starts = np.cumsum([0, *map(len, self._lists)])
+        chosen, customers = np.array(self._rows).T
+        values = np.concatenate(self._lists, out=np.empty((starts[-1], groups.size), np.float32))
+        self._lists = []
+        linear = fit_choice(values.copy(), starts, chosen, customers, groups, prior)
+
+        def loss(utilities: Singles, cases: Integers, firsts: Integers) -> tuple[Doubles, Doubles]:
+            logs, picked = log_shares(utilities, firsts), firsts + chosen[cases]
+            slopes = np.exp(logs)
+            slopes[picked] -= 1
+            return -logs[picked], slopes
+
+        cases = Cases(np.array(self._moments, np.float32), values, starts, customers)
+        return _predictor(
+            np.pad(linear, (shared, 1)), fit_network(cases, values @ linear.astype(np.float32), loss)
+        )
 
 
 class Examples:
     """Every moment of a journey is an example, not only its last: the last click gives away the purchase."""
 
     def __init__(self, layout: Doubles, attributes: int, covariates: int) -> None:
-        self._layout = layout
-        self._moment_groups = features.moment_groups(covariates, attributes)
-        self._offer_groups = features.offer_groups(layout, attributes)
+        self._moment_groups = moment.moment_groups(covariates, attributes)
+        self._offer_groups = offers.offer_groups(layout, attributes)
         self._purchases, self._any_clicks = _Binaries(), _Binaries()
         self._choices, self._clicks = _Choices(), _Choices()
 
@@ -72,26 +108,18 @@ class Examples:
         `bought` and `clicked` are the page's offers that were bought and clicked next, or -1. `clicked` is
         None if it is too soon to say.
         """
-        moment = features.moment_features(*evidence[:-1])
-        self._purchases.add(moment, purchased, max(matured, 1e-3), customer)
-        if clicked is not None and len(evidence.table):
-            self._any_clicks.add(moment, clicked >= 0, 1.0, customer)
-        picks = [(self._choices, bought), (self._clicks, -1 if clicked is None else clicked)]
-        if len(evidence.table) > 1 and any(pick >= 0 for _, pick in picks):
-            offers = features.offer_features(evidence.facts, *evidence[4:], self._layout)
-            for choices, pick in picks:
-                if pick >= 0:
-                    choices.add(offers, pick, customer)
+        self._purchases.add(evidence, purchased, max(matured, 1e-3), customer)
+        self._choices.add(evidence, bought, customer)
+        if clicked is not None and evidence.offers.size:
+            self._any_clicks.add(evidence, clicked >= 0, 1.0, customer)
+            self._clicks.add(evidence, clicked, customer)
 
     def fit(self) -> Stage:
-        purchase = self._purchases.fit(self._moment_groups, features.PURCHASE)
-        any_click = self._any_clicks.fit(self._moment_groups, features.ANY_CLICK)
-        groups = self._offer_groups
-        structural = np.eye(groups.size)
-        has_choices, has_clicks = bool(self._choices.rows), bool(self._clicks.rows)
-        click = self._clicks.fit(groups, structural[features.CLICK])
-        choice = self._choices.fit(groups, structural[features.CHOICE])
+        purchase = self._purchases.fit(self._moment_groups, moment.PURCHASE)
+        any_click = self._any_clicks.fit(self._moment_groups, moment.ANY_CLICK)
+        click = self._clicks.fit(self._moment_groups.size, self._offer_groups, offers.CLICK)
+        choice = self._choices.fit(self._moment_groups.size, self._offer_groups, offers.CHOICE)
         # Where a site logs only one of the two, it is the best guide to the other.
-        if has_clicks != has_choices:
-            choice = click = click if has_clicks else choice
+        if not self._choices.values or not self._clicks.values:
+            choice = click = click if self._clicks.values else choice
         return Stage(np.array([purchase, any_click]), np.array([choice, click]))

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import expit, log_expit
 
 from model.arrays import Doubles, Integers, Singles
-from model.visits.regression import FIXED, Prior, Slopes, maximise
+from model.regression import FIXED, Prior, Slopes, maximise
 
 _EXPECTED_EFFECT = 0.2
 """Of a standardised feature, before the data are seen."""
@@ -18,6 +18,25 @@ _Likelihood = Callable[[Doubles], tuple[float, Slopes]]
 """Like `Likelihood`, but the gradient comes as a row for each observation."""
 
 
+def censored_logit(
+    utilities: Doubles, outcomes: Doubles, visible: Doubles
+) -> tuple[Doubles, Doubles, Doubles]:
+    """Each outcome's log likelihood, its slope and its expected curvature, where an outcome that is bound
+    to happen has been seen only with chance `visible`."""
+    chance, against = expit(utilities), expit(-utilities)
+    unseen = np.maximum(against + chance * (1 - visible), 1e-300)
+    pull = visible * chance * against / unseen
+    logs = np.where(outcomes > 0, log_expit(utilities), np.log(unseen))
+    return logs, np.where(outcomes > 0, against, -pull), pull * against
+
+
+def log_shares(utilities: Singles, firsts: Integers) -> Doubles:
+    """The log softmax within lists that begin at these rows."""
+    sizes, logs = np.diff(firsts, append=utilities.size), utilities.astype(np.float64)
+    logs -= np.repeat(np.maximum.reduceat(logs, firsts), sizes)
+    return logs - np.repeat(np.log(np.add.reduceat(np.exp(logs), firsts)), sizes)
+
+
 def fit_binary(
     features: Doubles,
     outcomes: Doubles,
@@ -26,27 +45,22 @@ def fit_binary(
     groups: Integers,
     structural: int,
 ) -> Doubles:
-    """Coefficients, then an intercept. An outcome that is bound to happen is seen with chance `visible`."""
+    """Coefficients, then an intercept."""
     count, width = features.shape
     weights = np.zeros(width + 1)
     weights[structural] = 1.0
-    if count == 0:
-        return weights
     centre, scale = features.mean(axis=0), _floor(features.std(axis=0))
     design = np.column_stack(((features - centre) / scale, np.ones(count)))
     offset = features[:, structural]
 
     def likelihood(change: Doubles) -> tuple[float, Slopes]:
-        utility = offset + design @ change
-        chance, against = expit(utility), expit(-utility)
-        unseen = np.maximum(against + chance * (1 - visible), 1e-300)
+        logs, residuals, curvatures = censored_logit(offset + design @ change, outcomes, visible)
 
         def slopes() -> tuple[Doubles, Doubles]:
-            residual = np.where(outcomes > 0, against, -visible * chance * against / unseen)
-            rooted = design * (against * np.sqrt(visible * chance / unseen))[:, None]
-            return design * residual[:, None], rooted.T @ rooted
+            rooted = design * np.sqrt(curvatures)[:, None]
+            return design * residuals[:, None], rooted.T @ rooted
 
-        return float(np.where(outcomes > 0, log_expit(utility), np.log(unseen)).sum()), slopes
+        return float(logs.sum()), slopes
 
     change = _shrink(likelihood, np.append(groups, FIXED), customers)
     weights[:width] += change[:width] / scale
@@ -75,9 +89,7 @@ def fit_choice(
     features /= scale.astype(np.float32)
 
     def likelihood(change: Doubles) -> tuple[float, Slopes]:
-        utility = (offset + features @ change.astype(np.float32)).astype(np.float64)
-        utility -= np.repeat(np.maximum.reduceat(utility, starts[:-1]), sizes)
-        utility -= np.repeat(np.log(np.add.reduceat(np.exp(utility), starts[:-1])), sizes)
+        utility = log_shares(offset + features @ change.astype(np.float32), starts[:-1])
 
         def slopes() -> tuple[Doubles, Doubles]:
             chance = np.exp(np.maximum(utility, -30))

@@ -6,10 +6,9 @@ import numpy as np
 from scipy.special import chdtrc
 
 from model.arrays import Doubles
-from model.facts import Moments
+from model.facts import F, Moments
+from model.regression import at_most
 from model.visits import features
-from model.visits.features import F
-from model.visits.regression import at_most
 
 _MOST_PAGES = 300_000
 

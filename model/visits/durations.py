@@ -3,8 +3,7 @@
 import numpy as np
 
 from model.arrays import Doubles, Integers
-from model.facts import VISIT_GAP
-from model.visits.features import F
+from model.facts import VISIT_GAP, F
 
 VISITS, DEPTHS = 4, 8
 """Later visits, and greater depths, share the last rate."""

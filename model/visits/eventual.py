@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from model.arrays import Doubles, Integers
-from model.visits.regression import logit_likelihood
+from model.regression import logit_likelihood
 
 _PRECISION = 1.0
 _MOST_ROUNDS = 80

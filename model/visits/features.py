@@ -1,18 +1,15 @@
 """A moment's regressors: the paper's, further facts of the journey and the customer, then the query."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from model.arrays import Doubles, Integers
-from model.facts import Facts
+from model.facts import F
 from model.jit import inlined, kernel
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86_400.0
 
-F: Any = Facts._make(range(len(Facts._fields)))
-"""The column of each fact."""
 
 DISCOUNT = ("discount",)
 PAPER = ("away_days", "page_minutes", "visit_minutes", "visit_2", "visit_3", "visit_4_on", "log_depth")

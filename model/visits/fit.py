@@ -7,9 +7,9 @@ from scipy.special import expit
 
 from model.arrays import Doubles, Integers
 from model.facts import VISIT_GAP, Facts, Moments, Then
+from model.regression import Design, Estimate, at_most
 from model.visits import features
 from model.visits.eventual import fit_continuations
-from model.visits.regression import Design, Estimate, at_most
 from model.visits.returns import Returns
 from model.visits.scores import Equation, Score, VisitModel
 from model.visits.transitions import fit_transitions

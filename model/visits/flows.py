@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from model.arrays import Doubles, Flags
-from model.facts import Moments, Then
-from model.visits.features import F
+from model.facts import F, Moments, Then
 from model.visits.scores import Score, returned_by
 from model.visits.transitions import Outcomes, share_silence
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from model.arrays import Doubles
-from model.facts import VISIT_GAP, Moments, Then
-from model.visits.features import F
+from model.facts import VISIT_GAP, F, Moments, Then
 from model.visits.flows import cut_short
 
 _RESAMPLES = 300

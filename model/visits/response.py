@@ -12,10 +12,9 @@ import numpy as np
 from scipy.special import expit
 
 from model.arrays import Doubles, Flags, Integers
-from model.facts import Moments, Then
-from model.visits.features import F
+from model.facts import F, Moments, Then
+from model.regression import Design, Slopes, logit_likelihood, maximise
 from model.visits.flows import Flows
-from model.visits.regression import Design, Slopes, logit_likelihood, maximise
 
 DRAWS = 1000
 """Every result has this many draws on its first axis. The first is the estimate, the rest its posterior."""

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import digamma, expit, gammaln, log_expit
 
 from model.arrays import Doubles, Flags
+from model.regression import FIXED, Estimate, Likelihood, Prior, Slopes, maximise
 from model.visits.features import DAY, HOUR
-from model.visits.regression import FIXED, Estimate, Likelihood, Prior, Slopes, maximise
 
 # log δ of the quick and the slow segment, log θ/δ of each, and log κ.
 _MIXTURE_PRIOR = Prior(

@@ -7,10 +7,10 @@ from enum import IntEnum
 import numpy as np
 
 from model.arrays import Doubles, Singles
-from model.facts import VISIT_GAP
+from model.facts import VISIT_GAP, F
 from model.jit import inlined, kernel
 from model.visits.durations import DEPTHS, VISITS
-from model.visits.features import F, expand
+from model.visits.features import expand
 
 
 class Score(IntEnum):

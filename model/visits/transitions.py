@@ -6,10 +6,9 @@ import numpy as np
 from scipy.special import expit
 
 from model.arrays import Doubles, Flags, Integers
-from model.facts import VISIT_GAP, Moments, Then
+from model.facts import VISIT_GAP, F, Moments, Then
+from model.regression import Design, Estimate, at_most, logit_likelihood, maximise
 from model.visits import durations
-from model.visits.features import F
-from model.visits.regression import Design, Estimate, at_most, logit_likelihood, maximise
 from model.visits.returns import Absences, fit_returns
 
 _MOST_ROUNDS = 25

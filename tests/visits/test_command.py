@@ -9,8 +9,7 @@ import numpy as np
 import psycopg
 import pytest
 
-from model.facts import Then
-from model.visits.features import F
+from model.facts import F, Then
 from tests.visits.chain import DAY, Chain, events, simulate
 from worker.analysis.promotions import Question, analyse
 

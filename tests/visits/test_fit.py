@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from model.facts import Facts, Then
+from model.facts import F, Facts, Then
 from model.visits import features
-from model.visits.features import F
 from model.visits.fit import fit, select
 from model.visits.scores import Equation, Score, returned_by
 from tests.visits.chain import DAY, HOUR, TERMS, Chain, settled, simulate

@@ -3,9 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from model.facts import Moments, Then
+from model.facts import F, Moments, Then
 from model.visits.balance import balance
-from model.visits.features import F
 from model.visits.fit import select
 from model.visits.harvest import harvest
 from model.visits.response import solve

@@ -2,7 +2,7 @@ import numpy as np
 from scipy import optimize
 from scipy.special import expit
 
-from model.visits.regression import Design, logit_likelihood, maximise
+from model.regression import Design, logit_likelihood, maximise
 
 
 def problem():

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.stats import linregress
 
 from model.arrays import Doubles, Flags, Integers
-from model.facts import VISIT_GAP, Moments, Then
+from model.facts import VISIT_GAP, F, Moments, Then
 from model.visits.balance import balance
-from model.visits.features import DAY, F
+from model.visits.features import DAY
 from model.visits.fit import fit
 from model.visits.flows import flows
 from model.visits.harvest import harvest

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 Value = float | str | None
-"""Text for a category, 0 or 1 for a binary field, a finite number for the rest, None if missing or unusable."""
+"""Text for a category, 0 or 1 for a binary field, a finite number for the rest, or None if missing."""
 
 
 class Search(msgspec.Struct, array_like=True, gc=False):

@@ -40,7 +40,7 @@ class Considered(msgspec.Struct, array_like=True, gc=False):
     clicked: tuple[dict[str, int], dict[str, int]] = msgspec.field(default_factory=lambda: ({}, {}))
     first_leg: int = design.LONE_SECOND_LEG  # the row of the latest first-leg click
     second_leg: int = -1
-    last_click: int = -1
+    shortlist: list[int] = []  # a row and a page type for each recent click, the latest last
     partners: dict[str, int] = {}  # by event id: the first leg that a second-leg page completes
 
     @classmethod
@@ -55,11 +55,12 @@ class Considered(msgspec.Struct, array_like=True, gc=False):
             self._add(listing, 0, top)
 
     def click(self, listing: Listing, offer: int) -> None:
-        self.last_click = self._add(listing, offer, offer + 1)[0]
+        row = self._add(listing, offer, offer + 1)[0]
+        self.shortlist = [*self.shortlist[-30:], row, listing.page_type]
         if listing.second_leg:
-            self.second_leg = self.last_click
+            self.second_leg = row
         else:
-            self.first_leg = self.last_click
+            self.first_leg = row
         counts, offer_id = self.clicked[listing.second_leg], listing.offer_ids[offer]
         counts[offer_id] = counts.pop(offer_id, 0) + 1
         trim(counts)
@@ -83,8 +84,8 @@ class Considered(msgspec.Struct, array_like=True, gc=False):
             return self._add(listing, offer, offer + 1)[0]
         if offer_id in self.rows:
             return self.rows[offer_id]
-        if self.last_click >= 0:
-            return self.last_click
+        if self.shortlist:
+            return self.shortlist[-2]
         self.table = np.concatenate((self.table, encoding.blank()))
         return len(self.table) - 1
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from model.arrays import Singles
+from model.stage.offers import offer_groups
 from worker.journeys.tracker import Move
 from worker.scoring.inference import Inference
 from worker.scoring.state import State
@@ -19,11 +20,13 @@ class Explanation:
 
     @classmethod
     def of(cls, inference: Inference, state: State, move: Move) -> "Explanation":
-        belief, _, _, evidence = inference.expect(state, move)
-        model, matrix = inference.model, evidence.matrix
-        layout, draws = model.encoding.layout, model.draws
-        contributions = (matrix - matrix.sum(axis=0) / max(len(matrix), 1)) * belief.mean[:-1]
+        belief, _, listing, evidence = inference.expect(state, move)
+        model, encoding, draws = inference.model, inference.encoding, inference.model.draws
+        matrix = encoding.expand(listing.table if listing else encoding.blank()[:0])
+        count = max(len(matrix), 1)
         in_clicks = float(belief.contexts @ draws.theta[:, :, draws.shape.position].mean(axis=0))
-        position = model.stage.position_pull(evidence, layout, in_clicks * draws.shape.clicks)
-        p_preference = model.stage.apply(evidence, layout)[2] * np.exp(-position)
-        return cls(model.encoding.attributes, contributions, position, p_preference / p_preference.sum())
+        groups = offer_groups(encoding.layout, len(encoding.attributes))
+        p_preference = model.stage.without_position(evidence, groups, in_clicks * draws.shape.clicks)
+        pull = np.log(model.stage.apply(evidence)[2] / p_preference)
+        contributions = (matrix - matrix.sum(axis=0) / count) * belief.mean[:-1]
+        return cls(encoding.attributes, contributions, pull - pull.sum() / count, p_preference)

@@ -3,14 +3,17 @@
 from collections.abc import Callable
 
 import numpy as np
-from model.online.filter import Belief, Filter, Pending
 
-from model import design
 from model.arrays import Singles
 from model.dataset import LEAVE, NO_PURCHASE, SEARCH
 from model.facts import Facts
+from model.online.filter import Belief, Filter, Pending
 from model.stage.features import Evidence, Mark
+from model.stage.moment import moment_features
+from model.stage.offers import offer_features
+from model.visits.scores import Score
 from worker.domain.domain import Domain
+from worker.domain.page import Page
 from worker.events.event import SECOND, Event, EventKey, Kind
 from worker.fitted import Model
 from worker.journeys.history import position
@@ -33,14 +36,18 @@ class Inference:
         self.filter = Filter(model.draws)
         self._blank = self.encoding.expand(self.encoding.blank())
 
-    def warm_up(self) -> None:
-        encoding = self.encoding
-        table = design.merge(encoding.blank(), encoding.blank(), np.zeros(1, np.int64), design.FIRST_LEG)
-        facts, covariates = np.ones(len(Facts._fields)), encoding.covariates([None] * len(encoding.query))
-        self.model.visits.score(facts, covariates)
-        one, marks = np.ones(1, np.float32), np.zeros((1, len(Mark)), np.float32)
-        evidence = Evidence(facts, covariates, 0.5, 0.5, table, self._blank, one, one, marks, _NOTHING)
-        self.model.stage.apply(evidence, encoding.layout)
+    def rehearse(self) -> None:
+        """Call the kernels that lie outside the filter, on a page of one blank offer."""
+        search = self.domain.search({})
+        event, tally = (
+            Event(Kind.PAGE, "", "", 0, offer_ids=[""]),
+            Tally(0, "", search, search, 0, 0, 0, pages=1),
+        )
+        page = Page(search, "", False, [""], [[None]] * len(self.encoding.offer))
+        move = Move(event, tally, event.key, [], Facts._make([1.0] * len(Facts._fields)), page)
+        state = State(belief=self.filter.customer())
+        self.observe(state, move, {event.key: event}.__getitem__)
+        self.model.stage.apply(self.expect(state, move)[-1])
 
     def observe(self, state: State, move: Move, fetch: Fetch) -> Belief | None:
         """Update the beliefs. For a purchase, return the journey's final one."""
@@ -95,16 +102,20 @@ class Inference:
         else:
             table, matrix, page_type = listing.table, self.encoding.expand(listing.table), listing.page_type
             marks, anchor = _marks(state, move.tally.number, listing), considered.anchor(listing)
+        basket = considered.matrix(self.encoding)
         outlook = self.filter.forecast(
-            state.belief, journey.belief, matrix, page_type, marks[:, 0] > 0, considered.matrix(self.encoding)
+            state.belief, journey.belief, matrix, page_type, marks[:, 0] > 0, basket
         )
-        offers = matrix, outlook.p_click, outlook.p_choice, marks
+        belief, p_click, p_choice = outlook.belief, outlook.p_click, outlook.p_choice
         if listing is None:
-            offers = matrix[:0], _NOTHING, _NOTHING, marks[:0]
+            matrix, p_click, p_choice = matrix[:0], _NOTHING, _NOTHING
+        shortlist = np.array(considered.shortlist if self.encoding.itemised else (), np.int64)
+        chances = outlook.p_purchase, float(visit[Score.EVENTUAL_PURCHASE]), p_click, p_choice
         evidence = Evidence(
-            facts, journey.covariates, outlook.p_purchase, float(visit[3]), table, *offers, anchor
+            moment_features(facts, journey.covariates, *chances, page_type, basket, shortlist, belief.mean),
+            offer_features(facts, table, matrix, p_click, p_choice, marks, anchor, self.encoding.layout),
         )
-        return outlook.belief, visit, listing, evidence
+        return belief, visit, listing, evidence
 
     def _begin(self, tally: Tally) -> OpenJourney:
         values = tally.first_search.values

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from model.online.filter import Belief
 
+from model.online.filter import Belief
 from worker import packing
 from worker.domain.domain import Domain
 from worker.events.event import Event, EventKey, Kind
@@ -79,7 +79,7 @@ class Scorer:
         """Compile or load every kernel, so that the first real event does not wait for it."""
         if self.inference is not None:
             self.inference.filter.warm_up()
-            self.inference.warm_up()
+            self.inference.rehearse()
 
     def fold(self, state: State, events: Sequence[Event], fetch: Fetch) -> CustomerScore:
         """Advance the state by events that follow `state.last`, and give each touched journey's latest score.
@@ -168,7 +168,7 @@ class Scorer:
         model = self.inference.model
         if move.event.kind is not Kind.PURCHASE:
             belief, visit, listing, evidence = self.inference.expect(state, move)
-            p_purchase, p_click, p_choice = model.stage.apply(evidence, model.encoding.layout)
+            p_purchase, p_click, p_choice = model.stage.apply(evidence)
             page_id, offer_ids = (None, []) if listing is None else (listing.page_id, listing.offer_ids)
             score.forecast = Forecast(p_purchase, visit, page_id, offer_ids, p_click, p_choice)
         if belief is not None:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from model.arrays import Doubles, Singles
-from model.visits.regression import FIXED, Estimate, Prior, Slopes, maximise
+from model.regression import FIXED, Estimate, Prior, Slopes, maximise
 from worker.analysis.evaluation.problems import Lists, Problem, held_out
 
 _SPREADS = 0.005 * 2.0 ** np.arange(9)

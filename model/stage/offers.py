@@ -1,0 +1,149 @@
+"""Features of each offer on the latest list: its structural chances, its place, its likeness to clicks."""
+
+import math
+
+import numpy as np
+
+from model import design
+from model.arrays import Doubles, Integers, Singles
+from model.facts import F
+from model.jit import inlined, kernel
+from model.stage.features import Group, Mark
+
+CHOICE, CLICK, LOG_POSITION = range(3)
+"""The two structural log chances, and the first feature of position."""
+
+_GROUPS = (
+    [Group.STRUCTURE] * 2
+    + [Group.POSITION] * 4
+    + [Group.FUNNEL] * 6
+    + [Group.CUSTOMER] * 2
+    + [Group.NEARNESS] * 5
+    + [Group.CROSSED] * 5
+)
+_FIXED = len(_GROUPS)
+_CURVES = 6
+
+
+def offer_groups(layout: Doubles, attributes: int) -> Integers:
+    numeric = int(np.isin(layout[:, design.KIND], (design.NUMBER, design.LOG_GAP)).sum())
+    rest = (
+        [Group.ATTRIBUTES] * attributes
+        + [Group.LIKENESS] * len(layout)
+        + [Group.CURVES] * (_CURVES * numeric)
+    )
+    return np.array(_GROUPS + rest)
+
+
+@inlined
+def _level(value: float, kind: int, scale: float) -> float:
+    """A scale on which differences mean the same in any list: logarithmic for prices and the like."""
+    return math.log1p(max(value, 0.0)) if kind == design.LOG_GAP else value / scale
+
+
+@kernel
+def offer_features(
+    facts: Doubles,
+    table: Singles,
+    matrix: Singles,
+    p_click: Singles,
+    p_choice: Singles,
+    marks: Singles,
+    anchor: Singles,
+    layout: Doubles,
+) -> Singles:
+    """[feature, offer]."""
+    count, attributes = matrix.shape
+    fields, numeric, last = layout.shape[0], 0, -1
+    for field in range(fields):
+        numeric += layout[field, design.KIND] >= design.NUMBER
+    for offer in range(count):
+        if marks[offer, Mark.RECENCY.value] == 1:
+            last = offer
+    out = np.zeros((_FIXED + attributes + fields + _CURVES * numeric, count), np.float32)
+    has_clicks, just_clicked, known = (
+        facts[F.clicks] > 0,
+        facts[F.page_clicks] > 0,
+        facts[F.other_journeys] > 0,
+    )
+    for offer in range(count):
+        choice, depth = math.log(p_choice[offer]), math.log(np.float32(offer + 1))
+        clicks, second_leg = marks[offer, Mark.CLICKS.value], table[offer, fields] != design.FIRST_LEG
+        out[0, offer], out[1, offer] = choice, math.log(p_click[offer])
+        out[2, offer], out[3, offer] = depth, offer == 0
+        out[4, offer], out[5, offer] = offer / count, offer == count - 1
+        if clicks > 0:
+            out[6, offer], out[7, offer], out[8, offer] = 1.0, offer == last, math.log(clicks)
+            out[9, offer], out[10, offer] = offer == last and just_clicked, just_clicked
+            out[11, offer] = marks[offer, Mark.RECENCY.value] == 2
+        out[12, offer] = marks[offer, Mark.CLICKED_ELSEWHERE.value]
+        out[13, offer] = marks[offer, Mark.BOUGHT_ELSEWHERE.value]
+        if last >= 0:
+            out[14, offer], out[15, offer] = offer == last + 1, offer > last
+            out[16, offer], out[17, offer] = math.log(np.float32(max(abs(offer - last), 1))), depth
+            out[18, offer] = offer == 0
+        out[19, offer], out[20, offer], out[21, offer] = (
+            choice * has_clicks,
+            choice * known,
+            choice * second_leg,
+        )
+        out[22, offer], out[23, offer] = second_leg and clicks > 0, choice * (clicks > 0)
+        for attribute in range(attributes):
+            out[_FIXED + attribute, offer] = matrix[offer, attribute]
+    likeness = _FIXED + attributes
+    curves = likeness + fields
+    for field in range(fields):
+        reference = anchor[field] if anchor.size else math.nan
+        if layout[field, design.KIND] < design.NUMBER:
+            for offer in range(count):
+                out[likeness + field, offer] = table[offer, field] == reference
+            continue
+        if layout[field, design.COLUMN] >= 0:
+            _curves(table, matrix, layout, field, reference, out, likeness + field, curves)
+        curves += _CURVES
+    return out
+
+
+@kernel
+def _curves(
+    table: Singles,
+    matrix: Singles,
+    layout: Doubles,
+    field: int,
+    reference: float,
+    out: Singles,
+    likeness: int,
+    at: int,
+) -> None:
+    """How one number stands within its list, and how far it is from the offer last clicked."""
+    count = table.shape[0]
+    kind, column, scale = (
+        int(layout[field, design.KIND]),
+        int(layout[field, design.COLUMN]),
+        layout[field, design.SCALE],
+    )
+    levels = np.empty(count)
+    present, total, lowest, highest = 0, 0.0, math.inf, -math.inf
+    for offer in range(count):
+        levels[offer] = math.nan
+        if not math.isnan(table[offer, field]):
+            level = levels[offer] = _level(table[offer, field], kind, scale)
+            present, total = present + 1, total + level
+            lowest, highest = min(lowest, level), max(highest, level)
+    mean, squares = total / max(present, 1), 0.0
+    for offer in range(count):
+        if not math.isnan(levels[offer]):
+            squares += (levels[offer] - mean) ** 2
+    spread = math.sqrt(squares / max(present, 1)) + 1e-3
+    anchor = math.nan if math.isnan(reference) else _level(reference, kind, scale)
+    for offer in range(count):
+        level = levels[offer]
+        if math.isnan(level):
+            out[at, offer] = 1.0
+            continue
+        relative = min(max((level - mean) / spread, -3.0), 3.0)
+        out[at + 1, offer], out[at + 2, offer] = min(matrix[offer, column] ** 2, 9.0), relative
+        out[at + 3, offer], out[at + 4, offer] = relative * relative, min(max(level - mean, -3.0), 3.0)
+        out[at + 5, offer] = (level == lowest) - 1.0 * (level == highest)
+        if not math.isnan(anchor):
+            out[likeness, offer] = math.sqrt(min(abs(level - anchor), 4.0))
