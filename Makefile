@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: demo test lint test-statistical test-faults test-shipping bench bench-refit
+.PHONY: demo test lint test-statistical test-faults test-shipping bench bench-refit pins
 
 demo: .venv/.demo
 	$(BIN)/sojourn demo
@@ -24,6 +24,13 @@ bench: .venv/.dev
 
 bench-refit: .venv/.dev
 	$(BIN)/python -m benchmarks.refit
+
+# The image's dependencies, at their newest releases. Run it on Linux with the image's version of Python.
+pins:
+	$(PYTHON) -m venv --clear .venv/pins
+	.venv/pins/bin/pip install --quiet --no-compile '.[parquet,registry,serve]'
+	{ echo '# Written by `make pins`.'; .venv/pins/bin/pip freeze --exclude sojourn; } > deploy/image/requirements.txt
+	rm -rf .venv/pins
 
 .venv/.demo .venv/.dev: .venv/.%: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Sojourn needs Python 3.11 or later: make PYTHON=python3.12 ...")'

@@ -1,0 +1,3 @@
+{{- if .Values.api.enabled }}
+{{ include "sojourn.budget" (list $ "api") }}
+{{- end }}
