@@ -32,6 +32,7 @@ class _Example(NamedTuple):
     customer: int
     outcome: int
     seen: float
+    steps: float  # pages and clicks so far
     stratum: tuple[float, ...]
     features: Singles  # a row for the moment, or one for each offer
     context: Singles  # what all the offers share
@@ -149,6 +150,7 @@ class Baselines:
             customer,
             case.outcome,
             max(case.seen, 1e-3),
+            sight.step.facts.pages + sight.step.facts.clicks,
             _stratum(sight),
             features.astype(np.float32),
             context.astype(np.float32),
@@ -159,7 +161,10 @@ class Baselines:
         self, task: Task, rows: list[_Example], lightgbm: ModuleType | None, seed: int, threads: int
     ) -> None:
         customers, outcomes = np.array([(row.customer, row.outcome) for row in rows]).T
-        problem = Binary(customers, outcomes, np.array([row.seen for row in rows]))
+        seen, steps = np.array([(row.seen, row.steps) for row in rows]).T
+        # A journey's moments share one purchase, so at equal weights a few long ones would decide the fit.
+        # This weight is known at the time. One over the journey's final length would bias the forecasts.
+        problem = Binary(customers, outcomes, seen, 1 / steps if task == "purchase" else 1.0)
         features = np.concatenate([row.features for row in rows])
         yes = Counter(row.stratum for row in rows if row.outcome)
         exposure: dict[tuple[float, ...], float] = {}

@@ -29,6 +29,7 @@ class Binary:
     customers: Integers
     outcomes: Integers
     seen: Doubles
+    weights: Doubles | float = 1.0
 
     @property
     def sizes(self) -> Integers:
@@ -37,16 +38,16 @@ class Binary:
     @property
     def start(self) -> float:
         """The base rate's score."""
-        yes = self.outcomes.sum()
-        return float(np.log((yes + 0.5) / (max(self.seen.sum() - yes, 0) + 0.5)))
+        yes, seen = (np.sum(each * self.weights) for each in (self.outcomes, self.seen))
+        return float(np.log((yes + 0.5) / (max(seen - yes, 0) + 0.5)))
 
     def assess(self, scores: Doubles) -> Fit:
         chance, against = expit(scores), expit(-scores)
         unseen = np.maximum(against + chance * (1 - self.seen), 1e-300)
         return Fit(
-            -np.where(self.outcomes > 0, log_expit(scores), np.log(unseen)),
-            np.where(self.outcomes > 0, -against, self.seen * chance * against / unseen),
-            self.seen * chance * against**2 / unseen,
+            -self.weights * np.where(self.outcomes > 0, log_expit(scores), np.log(unseen)),
+            self.weights * np.where(self.outcomes > 0, -against, self.seen * chance * against / unseen),
+            self.weights * self.seen * chance * against**2 / unseen,
         )
 
     def information(self, features: Singles, fit: Fit, weights: Doubles) -> Doubles:

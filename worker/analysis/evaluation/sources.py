@@ -21,7 +21,7 @@ from worker.events.files import records
 from worker.events.native import decode
 from worker.events.owners import by_customer
 from worker.events.reader import Reader
-from worker.ingest.batch import fault
+from worker.ingest.batch import read_page
 from worker.journeys.history import MAX_EVENTS, Histories
 from worker.refit.extract import EVENT_SIZE, MAX_CUSTOMER_SIZE, extract
 from worker.store import events as stored
@@ -104,7 +104,7 @@ def _read(
                 rejected[cause.reason] += 1
                 continue
             for event, body in events:
-                if flaw := fault(event, domain):
+                if flaw := read_page(event, domain):
                     rejected[flaw.reason] += 1
                 else:
                     yield event, body
