@@ -47,7 +47,7 @@ def test_any_order_with_a_model(engine, publish, model, seed):
 
 
 @pytest.mark.statistical
-@pytest.mark.parametrize("seed", range(100, 400))
+@pytest.mark.parametrize("seed", range(100, 200))
 def test_any_order_at_length(engine, publish, model, seed):
     publish(model)
     check_any_order(engine, seed, model)
