@@ -1,15 +1,22 @@
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
 from tests.journeys.build import guest, hotels
 from tests.life.site import Site, guests
 from worker.refit import job
+from worker.training.fit import Options, fit
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def model():
-    return job.fit([guest(seed) for seed in range(300)], hotels(), job.Options(effort=0.05))
+    return _fitted()
+
+
+@cache
+def _fitted():
+    return fit([guest(seed) for seed in range(300)], hotels(), Options(effort=0.05))
 
 
 @pytest.fixture

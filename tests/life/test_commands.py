@@ -48,6 +48,13 @@ def test_a_marked_refit_is_done_once(run, site, fitter):
     assert "No refit is due" in run("refit", "--if-due")
 
 
+def test_rescoring_that_was_left_unfinished_is_taken_up(run, site, fitter):
+    site.refit()
+    assert "Rescoring is unfinished" in run("status")
+    site.age_refits("61 seconds")
+    assert run("refit", "--if-due") == "No refit is due.\nRescored 60 customers.\n"
+
+
 def test_the_privacy_mode_can_be_chosen_before_there_is_data(run, empty_site, fitter):
     assert "needs 100 journeys" in run("refit", "--variant", "no-cookies", code=1)
     empty_site.load(guests(range(60)))

@@ -56,6 +56,15 @@ def test_the_privacy_mode_is_left_only_on_purpose(empty_site, model):
     assert site.call(refits.plan).variant == "full"
 
 
+def test_entering_the_privacy_mode_rescores_even_the_idle(site, model):
+    site.publish(model)
+    site.rescore()
+    site.publish(replace(model, variant="no-cookies"))
+    assert site.rescore() == 60
+    site.publish(replace(model, variant="no-cookies"))
+    assert site.rescore() < 60
+
+
 def test_old_models_go_but_idle_customers_keep_their_labels(site, model):
     first = site.publish(model)
     site.rescore()

@@ -44,6 +44,13 @@ def test_of_three_workers_one_spawns_a_quiet_refit_that_scores_everyone(site, mo
     assert site.sql("SELECT bool_and(p_purchase > 0) FROM sojourn.journey_scores") == [(True,)]
 
 
+def test_a_worker_takes_up_rescoring_that_was_left_unfinished(site, fitter):
+    site.refit()
+    site.age_refits("61 seconds")
+    trigger(site, "spawn").finish(lambda: False)
+    assert site.sql("SELECT bool_and(model_version IS NOT NULL) FROM sojourn.journey_scores") == [(True,)]
+
+
 def test_closing_stops_the_refit(site):
     worker = trigger(site, "spawn")
     worker.tick()

@@ -2,10 +2,11 @@
 
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, Text, cast, func, literal, or_, select, true
+from sqlalchemy import ColumnElement, Connection, Integer, Text, cast, func, literal, or_, select
 
+from worker.store.models import PRIVATE
 from worker.store.refits import AnyRow
-from worker.store.tables import customers, journeys, rejections
+from worker.store.tables import customers, journeys, models, rejections
 
 _REAL = customers.c.events > 0  # not an id that merged into another
 
@@ -41,9 +42,19 @@ def newest_event(connection: Connection) -> datetime | None:
 
 
 def _behind(version: int | None, since: datetime | None) -> ColumnElement[bool]:
-    """Customers whose scores are not this version's: those who have none, or were active since a time."""
-    wanted = or_(customers.c.model_version.is_(None), customers.c.last_event_at >= since) if since else true()
-    return customers.c.stale | (_REAL & customers.c.model_version.is_distinct_from(version) & wanted)
+    """Customers whose scores are not this version's: all, or those who have none or were active since a time.
+
+    In the privacy mode, no customer is too idle to lose what another mode learned of them.
+    """
+    behind = _REAL & customers.c.model_version.is_distinct_from(version)
+    if since is not None:
+        private = select(models.c.model_version).where(models.c.variant == PRIVATE)
+        behind &= or_(
+            customers.c.model_version.is_(None),
+            customers.c.last_event_at >= since,
+            literal(version, Integer).in_(private) & customers.c.model_version.not_in(private),
+        )
+    return customers.c.stale | behind
 
 
 def count_behind(connection: Connection, version: int | None, since: datetime | None) -> int:
