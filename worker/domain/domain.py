@@ -45,6 +45,10 @@ class Domain:
             *((field, _day_or_text) for field, _ in dates),
             *((field, airports.code.one) for field, _ in places),
         ]
+        self._same = len(same)
+        self._route = [
+            len(same) + len(dates) + sorted(journey.within_miles).index(f) for f in journey.within_miles
+        ]
         self._tolerances = [
             *((None, 0.0) for _ in same),
             *((_within_days, days) for _, days in dates),
@@ -90,6 +94,11 @@ class Domain:
             [read(get(field)) for field, read in self._query_readers],
             None if last_day is None else (last_day - EPOCH) * DAY + _LAST_MIDNIGHT,
         )
+
+    def subject(self, search: Search) -> str:
+        """What a search is for, without its dates: its route, then the fields that must be equal."""
+        route = " → ".join(filter(None, (search.match[index] for index in self._route)))
+        return ", ".join(filter(None, [route, *search.match[: self._same]]))
 
 
 def _day_or_text(value: Any) -> int | str | None:

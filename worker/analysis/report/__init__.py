@@ -1,0 +1,1 @@
+"""The model, in pictures: one HTML file."""

@@ -1,0 +1,57 @@
+"""Numbers and names, as a reader would write them."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from model.shape import Shape
+from worker.encoding import Encoding
+from worker.events.fields import EPOCH
+
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
+
+
+def amount(value: float, signed: bool = False) -> str:
+    """About three significant figures."""
+    size = abs(value)
+    style = ",.0f" if size >= 100 or not size else ".1f" if size >= 10 else ".2f" if size >= 0.01 else ".2g"
+    return f"{value:{'+' * signed}{style}}".replace("-", "−")
+
+
+def count(number: float, noun: str) -> str:
+    return f"{number:,.12g} {noun if number == 1 else noun + 's'}"
+
+
+def span(seconds: float) -> str:
+    unit, length = next((each for each in _UNITS if seconds >= each[1]), _UNITS[-1])
+    return count(round(seconds / length, 1 if seconds < 10 * length else None), unit)
+
+
+def date(time: int) -> str:
+    day = EPOCH + timedelta(microseconds=time)
+    return f"{day.day} {day:%B %Y}"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def label(name: str) -> str:
+    """A field, or a `field=level`."""
+    return name.replace("_", " ").replace("=", ": ", 1)
+
+
+def parameters(encoding: Encoding, shape: Shape) -> list[str]:
+    """A name for each position in θ."""
+    pages = [f" ({label(name)} pages)" if shape.page_types > 1 else "" for name in encoding.page_types]
+    return [
+        *map(label, encoding.attributes),
+        "Readiness to buy",
+        *(f"Readiness to click{page}" for page in pages),
+        *(f"Readiness to search again{page}" for page in pages),
+        "An offer clicked before",
+        "A lower place in the list (log)",
+    ]

@@ -1,0 +1,65 @@
+"""`sojourn report`"""
+
+import os
+from pathlib import Path
+
+import click
+
+from worker.cli.options import database_option, domain_option
+
+
+@click.command(context_settings={"show_default": True})
+@database_option
+@domain_option
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    default="sojourn-report.html",
+    help="The file to write.",
+)
+@click.option("--title", default="What the journeys show", help="The page's heading.")
+@click.option(
+    "--customers",
+    type=click.IntRange(1, 10**9),
+    default=5_000,
+    help="Read at most so many, chosen at random.",
+)
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="Chooses the customers.")
+@click.option("--price-field", default="price", help="The offer field that holds the price.")
+@click.option(
+    "--randomised", "--randomized", is_flag=True, help="Declare that discounts were drawn at random."
+)
+def command(
+    database_url: str,
+    domain_name: str,
+    out: Path,
+    title: str,
+    customers: int,
+    seed: int,
+    price_field: str,
+    randomised: bool,
+) -> None:
+    """Write the active model, in pictures, to one HTML file that needs no network and names no customer."""
+    if not out.exists() and not os.access(out.parent, os.W_OK):
+        raise click.UsageError(f"Cannot write to {out.parent}. Give --out a path in a writable folder.")
+
+    from worker import cpus
+    from worker.analysis.promotions import Question
+    from worker.analysis.report.document import report
+    from worker.analysis.report.source import read
+    from worker.cli.stages import stages
+    from worker.domain.file import load
+    from worker.errors import SojournError
+    from worker.store.database import connect
+
+    cpus.limit_blas(1)
+    domain = load(domain_name)
+    with connect(database_url).connect().execution_options(isolation_level="REPEATABLE READ") as connection:
+        source = read(connection, domain, customers, seed)
+    with stages() as progress:
+        page = report(source, title, Question(randomised, tops=(), price_field=price_field), progress)
+    try:
+        out.write_bytes(page)
+    except OSError as error:
+        raise SojournError(f"Cannot write {out}: {error.strerror}. Choose another path.") from error
+    click.echo(out)
