@@ -37,6 +37,7 @@ _CONSUMER = {
     "session.timeout.ms": "10000",  # how long a crashed worker's partitions wait
     "heartbeat.interval.ms": "1000",
 }
+_FETCH_BYTES = "4194304"  # compressed: in memory, a fetch of pages can be ten times as large
 _CLASSIC_ONLY = ("session.timeout.ms", "heartbeat.interval.ms", "partition.assignment.strategy")
 _EVERY_CLIENT = {
     "client.id": "sojourn",
@@ -66,6 +67,8 @@ def consumer(kafka: Properties, **overrides: Any) -> Consumer:
     defaults = _CONSUMER | _EXACTLY_ONCE
     if kafka.get("group.protocol", "").lower() == "consumer":  # there the broker decides these
         defaults = {name: value for name, value in defaults.items() if name not in _CLASSIC_ONLY}
+    if "message.max.bytes" not in kafka:  # which may not exceed it
+        defaults["fetch.max.bytes"] = _FETCH_BYTES
     return client(Consumer, {**defaults, **kafka}, **overrides)
 
 

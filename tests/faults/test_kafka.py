@@ -22,7 +22,7 @@ def test_an_unkeyed_topic_that_gains_partitions(rig, admin):
     """Two workers hold the same customers at once, and their events come in any order."""
     rng = random.Random(4)
     events = rng.sample(rig.events, len(rig.events))
-    env = {"SOJOURN_KAFKA_TOPIC_METADATA_REFRESH_INTERVAL_MS": "1000"}
+    env = {"SOJOURN_KAFKA_TOPIC_METADATA_REFRESH_INTERVAL_MS": "1000", "SOJOURN_BATCH_SIZE": "300"}
     workers = [rig.worker(env=env), rig.worker(env=env)]
     for worker in workers:
         worker.wait_for_log("Reading partition")
@@ -52,6 +52,13 @@ def test_aborted_transactions_and_tombstones(rig):
 
     assert result.stdout.strip() == f"{len(rig.events):,} applied, 0 duplicate, 3 skipped, 0 rejected"
     rig.assert_exact()
+
+
+def test_a_record_larger_than_a_fetch_is_rejected_and_blocks_nothing(rig):
+    early, late = rig.slices(2)
+    rig.produce([*early, b" " * (9 << 20) + b"{}", *late])
+    rig.sojourn("run", "--until-caught-up")
+    rig.assert_exact(rejected=1)
 
 
 def test_the_broker_is_killed_and_restarted(rig, apache):

@@ -33,7 +33,12 @@ def _setting(flag: str, **details: Any) -> Any:
 @_setting(
     "--batch-size", type=click.IntRange(1, 20_000), default=1000, help="The most records a transaction."
 )
-@_setting("--linger-ms", type=click.IntRange(0, 2000), default=20, help="How long a batch waits to fill.")
+@_setting(
+    "--linger-ms",
+    type=click.IntRange(0, 2000),
+    default=25,
+    help="The least time between batches that are not full.",
+)
 @_setting(
     "--database-timeout",
     type=click.FloatRange(1, 120),

@@ -43,6 +43,7 @@ class Partitions:
         self.assigned_at = 0.0
         self._settings = settings
         self._unreported: set[int] = set()
+        self._read_at = 0.0
         self._loss: SojournError | None = None
         self._consumer = kafka.consumer(settings)
 
@@ -88,12 +89,22 @@ class Partitions:
         self.claims.clear()
 
     def read(self, most: int, linger: float) -> Batch:
-        """Wait briefly for a record, then up to `linger` seconds for more. Rebalances happen in here."""
+        """Wait briefly for a record, then for more until `linger` seconds after the last batch was read.
+
+        So the time spent on one batch fills the next, and a lone record waits for nothing.
+        Rebalances happen in here.
+        """
         if self._loss:  # held back for one turn, so that the records read before it were applied
             raise self._loss
         first = self._consumer.poll(_POLL_SECONDS)
-        messages = [] if first is None else [first, *self._consumer.consume(most - 1, linger)]
         batch = Batch([], {}, [])
+        if first is None:
+            return batch
+        messages = [
+            first,
+            *self._consumer.consume(most - 1, max(0, self._read_at + linger - time.monotonic())),
+        ]
+        self._read_at = time.monotonic()
         topic, claims = self.topic, self.claims
         for message in messages:
             if message.error() is not None:
