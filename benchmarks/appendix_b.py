@@ -192,7 +192,7 @@ class AppendixB:
         state.mu = _normals(self.random, precision, self.by_customer @ self.pull(self.theta())[:, self.own])
 
     def draw_rho(self):
-        """Step 4. Its Gaussian conditional is the proposal, corrected to the log-normal prior."""
+        """Step 4. Its Gaussian conditional is the proposal, corrected to the shipped priors."""
         state, attributes = self.chain.state, slice(self.shape.attributes)
         b = self.theta() + self.mu()
         beta, prior = b[:, attributes].astype(np.float32), self.chain.priors.log_rho_precision(self.shape)
@@ -202,12 +202,18 @@ class AppendixB:
         pull = (self.clicks.pull(b * self.stretch)[:, attributes] * beta).sum(0) + precision @ state.rho
         tried = _normals(self.random, precision + prior, pull + prior.sum(1))
 
+        sds = [sd[attributes] for sd in (state.centre_sd, state.spread_sd, state.scale_sd)]
+        values = [value[attributes] for value in (state.centre, state.spread, state.scale)]
+        squares = np.sum(np.square(np.divide(values, sds)), axis=0) / state.rho**2
+
         def excess(rho):
-            return (
-                -np.log(rho) @ prior @ np.log(rho) / 2 - np.log(rho).sum() + (rho - 1) @ prior @ (rho - 1) / 2
-            )
+            log, gap = np.log(rho), rho - 1
+            preferences = 3 * log.sum() - squares @ rho**2 / 2  # their prior sds are divided by ρ
+            return preferences - log @ prior @ log / 2 - log.sum() + gap @ prior @ gap / 2
 
         if np.all(tried > 0) and np.log(self.random.random()) < excess(tried) - excess(state.rho):
+            for sd in sds:
+                sd *= state.rho / tried
             state.rho = tried
 
     def draw_contexts(self):

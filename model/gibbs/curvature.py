@@ -21,7 +21,7 @@ class Curvature:
     contexts: Doubles  # [context, size, size]
     crossed: Doubles  # [context, size, personal]: H diag(u)
     scales: Doubles  # [personal, personal]: diag(u) H diag(u)
-    rho: Doubles  # [attribute, attribute]: diag(β) H diag(β), without the clicks
+    rho: Doubles  # [attribute, attribute]: diag(β) H diag(β), of the purchases alone
 
     @classmethod
     def blank(cls, likelihood: Likelihood, contexts: int) -> "Curvature":
@@ -47,7 +47,7 @@ class Curvature:
             members = (np.arange(len(self.counts))[:, None] == context).astype(np.float32)
             unit = (state.mu[customer] / state.scale).astype(np.float32)
             beta = (state.theta[context, attributes] + state.mu[customer, attributes]).astype(np.float32)
-            rest = likelihood.information(state, ~Part.CLICKS, block)[:, attributes, attributes]
+            buying = likelihood.information(state, Part.PURCHASES, block)[:, attributes, attributes]
             whole = likelihood.information(state, Part.ALL, block)
             crossed = whole[:, :, personal] * unit[:, None, :]
             if shape.customers:
@@ -59,7 +59,7 @@ class Curvature:
                 np.tensordot(members, whole, 1),
                 np.tensordot(members, crossed, 1),
                 np.einsum("jab,ja->ab", crossed[:, personal], unit),
-                np.einsum("jab,ja,jb->ab", rest, beta, beta),
+                np.einsum("jab,ja,jb->ab", buying, beta, beta),
             )
 
         averages = (self.counts, self.contexts, self.crossed, self.scales, self.rho)

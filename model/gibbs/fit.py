@@ -110,19 +110,20 @@ def sample(
     threads: int,
     effort: float = 1.0,
     start: Draws | None = None,
+    first_free_id: int = 1,
     progress: Callable[[float], None] | None = None,
 ) -> tuple[Draws, Diagnostics]:
     """Draw the global parameters from their posterior. A seed gives the same draws on any number of threads.
 
     `effort` scales the number of sweeps. `start`, which must have the data's shape, is where to begin and
-    whose context ids to keep. `progress` gets the share of the budget spent, and 1 at the end.
+    whose context ids to keep. Other contexts are numbered from `first_free_id`, or from above those ids.
+    `progress` gets the share of the budget spent, and 1 at the end.
     """
     report = progress or (lambda _: None)
     with started(data, seed, threads, start) as chain:
         draws, diagnostics = run(chain, _COLD_BURN if start is None else _WARM_BURN, effort, report)
         information = chain.curvature.contexts.sum(0) / chain.likelihood.journeys
         draws = labels.prune(labels.align(draws, information), information)
-        if start is not None:
-            draws = labels.inherit(draws, start, information)
+        draws = labels.name(draws, start, information, first_free_id)
     report(1.0)
     return draws, diagnostics

@@ -73,12 +73,12 @@ def update_groups(chain: Chain) -> None:
     """The prior sds that attributes, or intercepts, share. They are what shrinks a small site's model."""
     state, priors = chain.state, chain.priors
     attributes, intercepts = slice(chain.shape.attributes), slice(chain.shape.attributes, None)
-    for values, sds, typical in (
-        (state.centre[attributes], state.centre_sd[attributes], priors.preference),
-        (state.spread[attributes], state.spread_sd[attributes], priors.preference_spread),
-        (state.spread[intercepts], state.spread_sd[intercepts], priors.intercept_spread),
-        (state.scale[attributes], state.scale_sd[attributes], priors.preference_scale),
-        (state.scale[intercepts], state.scale_sd[intercepts], priors.purchase_scale),
+    for values, sds, stretch, typical in (
+        (state.centre[attributes], state.centre_sd[attributes], state.rho, priors.preference),
+        (state.spread[attributes], state.spread_sd[attributes], state.rho, priors.preference_spread),
+        (state.spread[intercepts], state.spread_sd[intercepts], 1.0, priors.intercept_spread),
+        (state.scale[attributes], state.scale_sd[attributes], state.rho, priors.preference_scale),
+        (state.scale[intercepts], state.scale_sd[intercepts], 1.0, priors.purchase_scale),
     ):
-        squares = priors.confidence * typical**2 + values @ values
-        sds[:] = np.sqrt(squares / chain.random.chisquare(priors.confidence + len(values)))
+        squares = priors.confidence * typical**2 + np.sum((values * stretch) ** 2)
+        sds[:] = np.sqrt(squares / chain.random.chisquare(priors.confidence + len(values))) / stretch

@@ -85,11 +85,13 @@ def prune(draws: Draws, information: Doubles) -> Draws:
         nearest = cdist(place[~keep], place[keep]).argmin(1)
         weights[row] += np.bincount(nearest, draws.weights[row, ~keep], keep.sum())
     weights /= weights.sum(1, keepdims=True)
-    return replace(draws, context_ids=np.arange(1, keep.sum() + 1), weights=weights, theta=theta, query=query)
+    return replace(draws, context_ids=draws.context_ids[keep], weights=weights, theta=theta, query=query)
 
 
-def inherit(draws: Draws, previous: Draws, information: Doubles) -> Draws:
-    """Give each context the id of its match in `previous`, or else a higher one than any of those."""
+def name(draws: Draws, previous: Draws | None, information: Doubles, first_free_id: int) -> Draws:
+    """Give each context the id of its match in `previous`, or else one that was never in use."""
+    if previous is None:
+        return replace(draws, context_ids=first_free_id + np.arange(len(draws.context_ids)))
     new, old = (_averages(each.weights, _places(each, information)) for each in (draws, previous))
     distances = cdist(new, old, "sqeuclidean")
     overlap = np.minimum(draws.weights.mean(0)[:, None], previous.weights.mean(0)) * np.exp(-distances)
@@ -97,5 +99,5 @@ def inherit(draws: Draws, previous: Draws, information: Doubles) -> Draws:
     close = distances[rows, columns] < _SAME_CONTEXT
     ids = np.full(len(new), -1)
     ids[rows[close]] = previous.context_ids[columns[close]]
-    ids[ids < 0] = previous.context_ids.max() + 1 + np.arange(np.sum(ids < 0))
+    ids[ids < 0] = max(first_free_id, previous.context_ids.max() + 1) + np.arange(np.sum(ids < 0))
     return replace(draws, context_ids=ids)

@@ -123,42 +123,34 @@ def update_factors(chain: Chain) -> None:
 def update_rho(chain: Chain) -> None:
     """log ρ, with every β divided by what ρ is multiplied by.
 
-    The clicks see only ρβ, so they neither resist the move nor need a pass. The centre, spread and scale
-    of each attribute shrink with it, which gives the Jacobian ρ⁻³.
+    The clicks and the priors see only ρβ, and the loadings grow to match, so only purchases have a say.
     """
     state, shape = chain.state, chain.shape
     attributes, precision = slice(shape.attributes), chain.priors.log_rho_precision(shape)
 
-    def shrinkage(rho: Doubles) -> Doubles:
-        return np.append(state.rho / rho, np.ones(shape.size - shape.attributes))
+    def growth(rho: Doubles) -> Doubles:
+        return np.append(rho / state.rho, np.ones(shape.size - shape.attributes))
 
     def place(x: Doubles) -> State:
         rho = np.exp(x[0, 0])
-        by = shrinkage(rho)
-        whole = {name: getattr(state, name) * by for name in ("theta", "centre", "spread")}
-        personal = {name: getattr(state, name) * by[: shape.personal] for name in ("mu", "scale")}
-        return replace(state, rho=rho, **whole, **personal)
+        by = growth(rho)
+        names = ("theta", "centre", "spread", "centre_sd", "spread_sd", "mu", "scale", "scale_sd")
+        shrunk = {name: (old := getattr(state, name)) / by[: old.shape[-1]] for name in names}
+        return replace(state, rho=rho, loadings=state.loadings * by[: shape.personal], **shrunk)
 
     def slope(at: State, fit: Fit) -> Slope:
         log, by_context = fit.total(state.context, *state.theta.shape)
         _, by_customer = fit.total(chain.likelihood.customer, *state.mu.shape)
-        growth = (by_context * at.theta).sum(0)[attributes] + np.einsum("ik,ik->k", by_customer, at.mu)[
-            attributes
-        ]
-        pairs = ((at.centre, at.centre_sd), (at.spread, at.spread_sd), (at.scale, at.scale_sd))
-        squares = np.sum([(value / sd)[attributes] ** 2 for value, sd in pairs], axis=0)
+        on_beta = (by_context * at.theta).sum(0)[attributes] + (by_customer * at.mu).sum(0)[attributes]
         x = np.log(at.rho)
-        prior = -0.5 * (x @ precision @ x + squares.sum()) - 3 * x.sum()
-        return log.sum(keepdims=True) + prior, squares - growth - precision @ x - 3
+        return log.sum(keepdims=True) - 0.5 * x @ precision @ x, -on_beta - precision @ x
 
-    before = chain.likelihood.evaluate(state, ~Part.CLICKS)
-    roots = roots_of(packed(chain.curvature.rho), precision + 6 * np.eye(shape.attributes))
-    accepted, tried, after = chain.leap(
-        "rho", roots, np.log(state.rho)[None, None], place, slope, before, ~Part.CLICKS
-    )
+    before = chain.likelihood.evaluate(state, Part.PURCHASES)
+    roots, position = roots_of(packed(chain.curvature.rho), precision), np.log(state.rho)[None, None]
+    accepted, tried, after = chain.leap("rho", roots, position, place, slope, before, Part.PURCHASES)
     if accepted[0]:
         chain.state = tried
-        chain.fit.swap(before, after, 1 / shrinkage(tried.rho))
+        chain.fit.swap(before, after, growth(tried.rho))
 
 
 def update_loadings(chain: Chain) -> None:
@@ -167,7 +159,7 @@ def update_loadings(chain: Chain) -> None:
     design = state.theta[state.context, : attributes + 1] + state.mu[likelihood.customer]
     design[:, attributes] = 1.0
     signs = np.where(likelihood.filters_used, 1.0, -1.0)
-    precision = chain.priors.loading_sd(chain.shape) ** -2
+    precision = chain.priors.loading_sd(state.rho) ** -2
     proposal = state.loadings
 
     def slope(loadings: Doubles) -> Slope:

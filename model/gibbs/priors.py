@@ -1,4 +1,8 @@
-"""The priors. They suit standardised numbers and 0/1 levels, beside errors of unit variance."""
+"""The priors. They suit standardised numbers and 0/1 levels, beside errors of unit variance.
+
+Those of preferences are stated for ρβ, which the clicks measure. Stated for β, they would pull ρ away
+from 1 wherever purchases are few.
+"""
 
 from dataclasses import dataclass
 
@@ -38,5 +42,5 @@ class Priors:
         shared, own = self.rho_shared**2, self.rho_own**2
         return (np.eye(shape.attributes) - shared / (own + shape.attributes * shared)) / own
 
-    def loading_sd(self, shape: Shape) -> Doubles:
-        return np.append(np.full(shape.attributes, self.loading), self.filter_intercept)
+    def loading_sd(self, rho: Doubles) -> Doubles:
+        return np.append(self.loading * rho, self.filter_intercept)

@@ -30,7 +30,7 @@ class State:
     rho: Doubles  # [attribute]
     loadings: Doubles  # [filter, attribute + 1]
 
-    # The prior sds of the three vectors above. Each is shared by a group of entries.
+    # Prior sds. Intercepts share one, and attributes share another, divided by their ρ.
     centre_sd: Doubles
     spread_sd: Doubles
     scale_sd: Doubles

@@ -41,12 +41,14 @@ CUSTOMER = np.repeat(np.arange(5), [1, 2, 3, 2, 4])
 
 def draw_prior(random, shape, priors):
     contexts = priors.contexts if shape.contexts else 1
+    log_rho = random.normal(0, priors.rho_shared) + random.normal(0, priors.rho_own, shape.attributes)
+    rho = np.exp(log_rho * (shape.clicks and shape.purchases))
 
     def group_sds(length, for_attributes, for_others):
         sds = np.array([for_attributes, for_others]) / np.sqrt(
             random.chisquare(priors.confidence, 2) / priors.confidence
         )
-        return sds[(np.arange(length) >= shape.attributes).astype(int)]
+        return np.append(sds[0] / rho, np.full(length - shape.attributes, sds[1]))
 
     centre_sd = group_sds(shape.size, priors.preference, np.nan)
     centre_sd[shape.attributes :] = priors.intercept
@@ -73,8 +75,7 @@ def draw_prior(random, shape, priors):
             sds = np.sqrt(priors.query_variance[1] / random.gamma(priors.query_variance[0], size=50))
             query_sd[m] = sds[sds > priors.least_query_sd][0]
 
-    log_rho = random.normal(0, priors.rho_shared) + random.normal(0, priors.rho_own, shape.attributes)
-    loading_sd = [priors.loading] * shape.attributes + [priors.filter_intercept]
+    loading_sd = [*(priors.loading * rho), priors.filter_intercept]
     return State(
         context=random.choice(contexts, len(CUSTOMER), p=weights),
         mu=mu * shape.customers,
@@ -89,7 +90,7 @@ def draw_prior(random, shape, priors):
         spread=spread,
         scale=scale,
         factors=factors,
-        rho=np.exp(log_rho * (shape.clicks and shape.purchases)),
+        rho=rho,
         loadings=random.normal(0, loading_sd, (shape.filters, shape.personal)),
         centre_sd=centre_sd,
         spread_sd=spread_sd,

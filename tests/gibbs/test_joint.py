@@ -68,7 +68,7 @@ FAULTS = [
     ("update_sigma", hierarchy, " - (columns - personal)", ""),
     ("update_population", preferences, " - 0.5 * x**2 @ precision", " - x**2 @ precision"),
     ("update_factors", preferences, "-0.5 * np.sum(at.factors**2)", "-0.6 * np.sum(at.factors**2)"),
-    ("update_rho", preferences, " - 3 * x.sum()", " - 2 * x.sum()"),
+    ("update_rho", preferences, "- 0.5 * x @ precision @ x", "- 0.25 * x @ precision @ x"),
     ("update_loadings", preferences, "log.sum(0) - 0.5 *", "log.sum(0) - 0.25 *"),
     ("update_groups", hierarchy, "priors.confidence + len(values)", "priors.confidence + len(values) - 1"),
 ]

@@ -32,7 +32,7 @@ def test_shuffled_labels_are_put_back_with_the_largest_first():
 
 def test_a_tiny_context_goes_to_its_nearest_neighbour():
     pruned = labels.prune(draws_at([0, 5, 4], [0.6, 0.398, 0.002]), INFORMATION)
-    assert pruned.context_ids.tolist() == [1, 2]
+    assert pruned.context_ids.tolist() == [0, 1]
     assert pruned.weights == pytest.approx(np.tile([0.6, 0.4], (40, 1)))
 
 
@@ -45,4 +45,6 @@ def test_noise_from_an_empty_spell_does_not_describe_a_context():
 def test_ids_follow_their_contexts_and_a_newcomer_gets_its_own():
     previous = replace(draws_at([0, 3, 6], [0.5, 0.3, 0.2]), context_ids=np.array([7, 2, 4]))
     current = draws_at([6.2, -9, 0.1, 0.5], [0.4, 0.3, 0.25, 0.05])
-    assert labels.inherit(current, previous, INFORMATION).context_ids.tolist() == [4, 8, 7, 9]
+    assert labels.name(current, previous, INFORMATION, 1).context_ids.tolist() == [4, 8, 7, 9]
+    assert labels.name(current, previous, INFORMATION, 20).context_ids.tolist() == [4, 20, 7, 21]
+    assert labels.name(current, None, INFORMATION, 20).context_ids.tolist() == [20, 21, 22, 23]

@@ -77,7 +77,7 @@ def test_a_site_without_differences_is_fitted_without_them():
 def test_the_posterior_is_that_of_appendix_b():
     shape = replace(joint.SHAPE, filters=0, page_types=1)
     _, data = plain_world(
-        0, shape, customers=25, journeys=3, contexts=2, site=Site((), (2, 3), (1, 3), 4, open_share=0)
+        0, shape, customers=12, journeys=3, contexts=2, site=Site((), (2, 3), (1, 3), 4, open_share=0)
     )
     ours, theirs = (cold(Likelihood(data), joint.PRIORS, np.random.default_rng(seed)) for seed in (1, 2))
 
@@ -91,7 +91,7 @@ def test_the_posterior_is_that_of_appendix_b():
             rows.append([*summaries(shape, state).values(), *own, *others])
         return np.array(rows[sweeps // 20 :])
 
-    traces = trace(ours, lambda: sweep(ours), 8000), trace(theirs, AppendixB(data, theirs).sweep, 30_000)
+    traces = trace(ours, lambda: sweep(ours), 5000), trace(theirs, AppendixB(data, theirs).sweep, 40_000)
     centre = np.concatenate(traces).mean(0)
     for name, values in (("means", traces), ("spreads", [np.abs(each - centre) for each in traces])):
         error = np.sqrt(sum(each.var(0) / effective_size(each) for each in values))

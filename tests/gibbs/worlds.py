@@ -239,7 +239,7 @@ def paper_world(seed, customers, open_share=0.03):
     shares = np.concatenate(site.categories)
     rare = shares < 0.06
     centre = np.concatenate(
-        [[-0.55, -0.7], np.where(rare, -0.8, -0.15), [-4.9], [-4.05] * 3, [0.66] * 3, [1.3, -0.15]]
+        [[-0.55, -0.7], np.where(rare, -0.8, -0.15), [-4.85], [-3.95] * 3, [0.69] * 3, [1.3, -0.15]]
     )
     spread = np.concatenate([[0.1, 0.2], np.where(rare, 0.7, 0.35), [1.1], [0.5] * 3, [0.4] * 3, [0.4, 0.05]])
     sds = np.concatenate([[0.21, 0.34], random.uniform(0.55, 0.9, len(shares)), [1.05]])
