@@ -45,7 +45,7 @@ class Domain:
             *((field, _day_or_text) for field, _ in dates),
             *((field, airports.code.one) for field, _ in places),
         ]
-        self._same = len(same)
+        self._same = same
         self._route = [
             len(same) + len(dates) + sorted(journey.within_miles).index(f) for f in journey.within_miles
         ]
@@ -96,9 +96,14 @@ class Domain:
         )
 
     def subject(self, search: Search) -> str:
-        """What a search is for, without its dates: its route, then the fields that must be equal."""
+        """What a search is for, without its dates: its route, then the fields that must be equal.
+
+        A bare number comes with its field's name.
+        """
         route = " → ".join(filter(None, (search.match[index] for index in self._route)))
-        return ", ".join(filter(None, [route, *search.match[: self._same]]))
+        values = zip(self._same, search.match, strict=False)
+        named = [f"{field} {value}" if value.isdigit() else value for field, value in values if value]
+        return ", ".join(filter(None, [route, *named]))
 
 
 def _day_or_text(value: Any) -> int | str | None:

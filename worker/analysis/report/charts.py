@@ -24,6 +24,8 @@ _PALETTE = (
     "#6f8f2f",
     "#5b57b8",
     "#8a5a3c",
+    "#e08fb0",
+    "#174a56",
 )
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 420, 280, 62, 22, 12, 46
 
@@ -58,8 +60,9 @@ def stack(shares: Numbers) -> Element:
     return tag("div.track", parts)
 
 
-def estimate(mean: float, low: float, high: float, limits: tuple[float, float]) -> Element:
-    """A dot on its interval, beside a line at zero, which the limits must hold."""
+def estimate(figures: Doubles, limits: tuple[float, float]) -> Element:
+    """A mean on its interval, beside a line at zero, which the limits must hold."""
+    mean, low, high = figures
     fill = BLUE if low > 0 else ORANGE if high < 0 else GREY
     mean, low, high, zero = np.interp([mean, low, high, 0], limits, (0.03, 0.97))
     return tag(

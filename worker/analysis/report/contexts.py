@@ -8,6 +8,7 @@ import numpy as np
 from worker.analysis.report import charts
 from worker.analysis.report.charts import Axis, Plot
 from worker.analysis.report.markup import Section, absent, row, table, tag
+from worker.analysis.report.prominence import LEAST_SHARE, prominent
 from worker.analysis.report.rates import Rate, rate
 from worker.analysis.report.sample import LEAST_CUSTOMERS, Sample
 from worker.analysis.report.words import count, label, percent
@@ -15,17 +16,14 @@ from worker.fitted import Model
 
 ONE_CONTEXT = "The model has one context, so there are no kinds of journey to compare."
 
-_LEAST_SHARE = 0.01
-_MOST_SHOWN = 12
 _LEAST_JOURNEYS = 30
 _MOST_JOURNEYS = 10
 _TOP_SEARCHES = 5
 
 
-def prominent(model: Model) -> list[int]:
-    """The columns of the contexts worth describing, largest first."""
-    order = sorted(range(len(model.contexts)), key=lambda index: -model.contexts[index].share)
-    return [index for index in order if model.contexts[index].share >= _LEAST_SHARE][:_MOST_SHOWN]
+def _placeable(model: Model) -> bool:
+    """Otherwise every journey's likeliest context is simply the largest."""
+    return bool(model.encoding.variables) or model.draws.shape.clicks
 
 
 def name(model: Model, index: int) -> Element:
@@ -66,11 +64,11 @@ def shares(model: Model, sample: Sample) -> Section:
         ),
         tag("div.cards", (_card(model, sample, index) for index in shown)),
     ]
-    largest = model.contexts[shown[0]]
+    largest, main = model.contexts[shown[0]], sum(each.share >= LEAST_SHARE for each in model.contexts)
     kinds = (
-        f"Journeys fall into {count(len(shown), 'main kind')}.",
-        f"The commonest, context {largest.id}, is {percent(largest.share)} of them: "
-        f"{label(largest.description)}.",
+        f"Journeys fall into {count(main, 'main kind')}.",
+        f"The commonest, context {largest.id}, is {percent(largest.share)} of them "
+        f"({label(largest.description)}).",
     )
     return Section(body, [kinds, *_contrast(model, rates)])
 
@@ -79,7 +77,7 @@ def _purchase_rate(model: Model, sample: Sample, index: int) -> Rate | None:
     trips = [
         (trip.purchased, trip.customer) for trip in sample.trips if trip.context == index and trip.mature
     ]
-    enough = model.encoding.purchases and len(trips) >= _LEAST_JOURNEYS
+    enough = model.encoding.purchases and _placeable(model) and len(trips) >= _LEAST_JOURNEYS
     return rate(*np.array(trips, np.float64).T) if enough else None
 
 
@@ -106,11 +104,10 @@ def _contrast(model: Model, rates: dict[int, Rate]) -> list[tuple[str, str]]:
 def _card(model: Model, sample: Sample, index: int) -> Element:
     context, top = model.contexts[index], sample.subjects(index).most_common(_TOP_SEARCHES)
     searches = tag("ol", (tag("li", tag("span", subject), tag("small", f"{n:,}")) for subject, n in top))
-    description = label(context.description)
     return tag(
         "div.card",
         tag("h3", name(model, index), tag("small", f"{percent(context.share)} of journeys")),
-        tag("p", description[0].upper() + description[1:] + "."),
+        tag("ul.traits", (tag("li", label(trait)) for trait in context.traits or [context.description])),
         [tag("h4", tag("span", "Top searches"), tag("span", "Journeys")), searches]
         if top
         else tag("p.note", f"It has no search to quote that {LEAST_CUSTOMERS} or more customers made."),
@@ -121,6 +118,10 @@ def _card(model: Model, sample: Sample, index: int) -> Element:
 def per_customer(model: Model, sample: Sample) -> Section:
     if len(model.contexts) == 1:
         return Section(absent(ONE_CONTEXT))
+    if not _placeable(model):
+        return Section(
+            absent("The model reads neither queries nor clicks, so it cannot tell a journey's context.")
+        )
     owned = defaultdict(list)
     for trip in sample.trips:
         owned[trip.customer].append(trip.context)
@@ -130,7 +131,7 @@ def per_customer(model: Model, sample: Sample) -> Section:
             absent("No customer has a second journey, so there is nothing to compare with their first.")
         )
     journeys, contexts = np.max(list(groups), axis=0).tolist()
-    across = {n: f"{n}{'+' * (n == _MOST_JOURNEYS)}" for n in range(2, journeys + 1)}
+    across: dict[float, str] = {n: f"{n}{'+' * (n == _MOST_JOURNEYS)}" for n in range(2, journeys + 1)}
     plot = Plot(
         Axis("Journeys by one customer", 1.4, journeys + 0.6, across),
         Axis(
@@ -150,7 +151,9 @@ def per_customer(model: Model, sample: Sample) -> Section:
         "journeys in more than one context."
     )
     headline = (
-        "Most customers are not one type." if several > 0.5 else "Most customers keep to one kind of journey."
+        "Most repeat customers are not one type."
+        if several > 0.5
+        else "Most repeat customers keep to one kind of journey."
     )
     note = f"A circle's area is its number of customers. The largest stands for {max(groups.values()):,}."
     text = tag(

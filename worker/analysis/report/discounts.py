@@ -24,7 +24,7 @@ def _findings(result: Promotions) -> list[tuple[str, str]]:
     detail += f". The best discount could be anywhere from {low:.0%} to {high:.0%}." if low < high else "."
     if not result.causality.causal:
         detail += " This may reflect who was offered the discounts, and not their effect."
-    return [(f"{offer} {verb} the most revenue{', probably' * (best.p_best < 0.9)}.", detail)]
+    return [(f"{offer} {'probably ' * (best.p_best < 0.9)}{verb} the most revenue.", detail)]
 
 
 def discounts(source: Source, question: Question) -> Section:

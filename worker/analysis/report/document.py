@@ -82,8 +82,8 @@ def _header(source: Source, sample: Sample, title: str) -> Element:
     figures = {"customers": f"{sample.customers:,}", "journeys": f"{len(sample.trips):,}"}
     if purchases := sum(trip.purchased for trip in sample.trips):
         figures |= {
-            "purchases": f"{purchases:,}",
-            "of journeys bought so far": percent(purchases / len(sample.trips)),
+            "ended in a purchase": f"{purchases:,}",
+            "conversion so far": percent(purchases / len(sample.trips)),
         }
     period = f"{date(sample.started_at)} to {date(source.now)}"
     return tag(

@@ -8,19 +8,20 @@ import numpy as np
 
 from model.arrays import Doubles
 from worker.analysis.report import charts
-from worker.analysis.report.contexts import ONE_CONTEXT, prominent
-from worker.analysis.report.markup import Section, absent, band, table, tag
+from worker.analysis.report.contexts import ONE_CONTEXT
+from worker.analysis.report.markup import Content, Section, absent, band, table, tag
+from worker.analysis.report.prominence import prominent
 from worker.analysis.report.words import amount, label, parameters
 from worker.fitted import Model
 
-_MOST_ROWS = 24  # of queries, and again of preferences
+_MOST_ROWS = 30  # of queries, and again of preferences
 _DARKEST = 2.0
 
 
 class Trait(NamedTuple):
     name: str
     draws: Doubles  # [draw, context], on a scale where a mean makes sense
-    write: Callable[[float], str]
+    write: Callable[[Doubles], list[str]]  # the contexts' means
 
 
 def departures(draws: Doubles, weights: Doubles) -> Doubles:
@@ -31,16 +32,24 @@ def departures(draws: Doubles, weights: Doubles) -> Doubles:
     return gaps / np.sqrt(draws.var(axis=0) + shares @ gaps**2 + 1e-12)
 
 
-def query_traits(model: Model) -> Iterator[Trait]:
+def _amounts(means: Doubles) -> list[str]:
+    return [amount(mean, like=np.abs(means).max()) for mean in means]
+
+
+def _shares(means: Doubles) -> list[str]:
+    return [f"{mean:.0%}" for mean in means]
+
+
+def _query_traits(model: Model) -> Iterator[Trait]:
     for field, start in zip(model.encoding.variables, model.draws.shape.query_starts, strict=False):
         own = model.draws.query[:, :, start:]
         if field.kind == "real":
-            yield Trait(label(field.name), field.centre + field.scale * own[:, :, 0], amount)
+            yield Trait(label(field.name), field.centre + field.scale * own[:, :, 0], _amounts)
         elif field.kind == "positive":  # the parameter is a rate
-            yield Trait(label(field.name), np.log(field.mean / own[:, :, 0]), lambda x: amount(np.exp(x)))
+            yield Trait(label(field.name), np.log(field.mean / own[:, :, 0]), lambda x: _amounts(np.exp(x)))
         else:
             levels = {1: field.name} if field.kind == "binary" else dict(enumerate(field.level_names))
-            yield from (Trait(label(name), own[:, :, k], "{:.0%}".format) for k, name in levels.items())
+            yield from (Trait(label(name), own[:, :, k], _shares) for k, name in levels.items())
 
 
 def _preference_traits(model: Model) -> Iterator[Trait]:
@@ -49,7 +58,7 @@ def _preference_traits(model: Model) -> Iterator[Trait]:
     for k in range(
         0 if shape.clicks or shape.purchases else shape.attributes, shape.attributes + shape.purchases
     ):
-        yield Trait(names[k], model.draws.theta[:, :, k] / scales[k], amount)
+        yield Trait(names[k], model.draws.theta[:, :, k] / scales[k], _amounts)
 
 
 def _shade(score: float) -> str:
@@ -66,10 +75,8 @@ def _rows(model: Model, shown: list[int], heading: str, traits: list[Trait]) -> 
         yield band(heading + cut, len(shown) + 1)
     for i in kept:
         name, draws, write = traits[i]
-        cells = zip(draws.mean(axis=0)[shown], scores[i], strict=True)
-        yield tag(
-            "tr", tag("th", name, scope="row"), (tag("td", write(x), style=_shade(z)) for x, z in cells)
-        )
+        cells = zip(write(draws.mean(axis=0)[shown]), scores[i], strict=True)
+        yield tag("tr", tag("th", name, scope="row"), (tag("td", x, style=_shade(z)) for x, z in cells))
 
 
 def heat_map(model: Model) -> Section:
@@ -77,17 +84,19 @@ def heat_map(model: Model) -> Section:
     if len(model.contexts) == 1:
         return Section(absent(ONE_CONTEXT))
     rows = [
-        *_rows(model, shown, "What is searched for: averages and shares", list(query_traits(model))),
+        *_rows(model, shown, "What is searched for: averages and shares", list(_query_traits(model))),
         *_rows(
             model,
             shown,
-            "What is preferred: utility, as in the next section",
+            "What is preferred: utility",
             list(_preference_traits(model)),
         ),
     ]
     if not rows:
         return Section(absent("The model reads no query or offer fields, so there is nothing to map."))
-    heads = [[charts.swatch(charts.colour(index)), str(model.contexts[index].id)] for index in shown]
+    heads: list[Content] = [
+        [charts.swatch(charts.colour(index)), str(model.contexts[index].id)] for index in shown
+    ]
     return Section(
         [
             tag(

@@ -15,7 +15,7 @@ from worker.fitted import Model
 from worker.journeys.history import Step
 from worker.scoring.scorer import Trace
 
-_NAMED = 0.05  # the least chance that earns a context a place in the legend
+_NAMED = 0.02  # the least chance that earns a context a place in the legend
 
 
 def _words(step: Step, price_field: str) -> Content:
@@ -32,7 +32,7 @@ def _words(step: Step, price_field: str) -> Content:
     detail = ""
     if (price := prices[step.offer]) is not None:
         gap = price - min(each for each in prices if each is not None)
-        detail = f" {amount(gap)} above the cheapest" if gap else " the cheapest"
+        detail = f" (cheapest + {amount(gap)})" if gap else " (the cheapest)"
     return f"{verb} no. {step.offer + 1}", tag("small", detail)
 
 
@@ -41,12 +41,15 @@ def _columns(model: Model, trace: Trace, price_field: str) -> Iterator[tuple[str
     beliefs = [score.posterior for score in trace.scores if score.posterior]
     if len(model.contexts) > 1:
         yield "Which context?", [charts.stack(belief.contexts.tolist()) for belief in beliefs]
-        yield "Likeliest", [[str(b.context_id), tag("small", f" {b.contexts.max():.0%}")] for b in beliefs]
+        yield (
+            "Likeliest",
+            [[f"Context {b.context_id}", tag("small", f" ({b.contexts.max():.0%})")] for b in beliefs],
+        )
     if price_field in model.encoding.attributes:
         k = model.encoding.attributes.index(price_field)
         ranges = np.array([belief.mean[k] + np.array([0, -Z, Z]) * belief.sd[k] for belief in beliefs])
         limits = min(ranges.min(), 0), max(ranges.max(), 0)
-        yield f"← Minds {label(price_field)} more", [charts.estimate(*each, limits=limits) for each in ranges]
+        yield f"← Minds {label(price_field)} more", [charts.estimate(each, limits) for each in ranges]
         yield "Utility", [amount(mean, signed=True) for mean in ranges[:, 0]]
     if model.encoding.purchases:
         yield "Chance of purchase", [percent(s.forecast.p_purchase) for s in trace.scores if s.forecast]
@@ -71,8 +74,10 @@ def one_journey(model: Model, sample: Sample, price_field: str) -> Section:
     if len(model.contexts) > 1:
         shares = [context.share for context in model.contexts]
         rows.insert(0, row("Before the search", charts.stack(shares), *[None] * (len(columns) - 1)))
-        peaks = np.max([shares, *(s.posterior.contexts for s in trace.scores if s.posterior)], axis=0)
-        key = tag("p.legend", (contexts.name(model, index) for index in np.flatnonzero(peaks >= _NAMED)))
+        peaks = np.max([score.posterior.contexts for score in trace.scores if score.posterior], axis=0)
+        key = tag(
+            "p.legend", (contexts.name(model, index) for index in np.flatnonzero(peaks >= _NAMED).tolist())
+        )
     if trace.journey.purchase:
         rows.append(row(_words(trace.journey.purchase, price_field), *[None] * len(columns)))
     return Section(
@@ -82,7 +87,7 @@ def one_journey(model: Model, sample: Sample, price_field: str) -> Section:
                 "A journey from the data",
                 f" ({subject})" * sample.quotable(subject),
                 ", and what the model made of it after each step, from that customer's events until then. "
-                "It was picked for how much the model changed its mind, so most journeys move less.",
+                "It is not typical: it was picked for its clicks, its outcome and how far the beliefs moved.",
             ),
             key,
             table(["Step", *columns], rows, "steps"),

@@ -1,10 +1,12 @@
 """The population's preferences, and their spread: the paper's Table 4."""
 
+from functools import partial
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from model.arrays import Doubles
 from worker.analysis.report import charts
 from worker.analysis.report.markup import Section, absent, band, row, table, tag
 from worker.analysis.report.words import amount, label, listed, parameters
@@ -12,6 +14,7 @@ from worker.encoding import Field
 from worker.fitted import Model
 
 _MOST_NAMED = 3
+_NUMERIC = ("number", "log_gap")
 
 
 class Effect(NamedTuple):
@@ -47,22 +50,29 @@ def _unit(field: Field) -> str:
     return units.get(field.kind, "per unit")
 
 
-def _row(name: str, unit: str, effect: Effect, scale: float, reach: float | None) -> Element:
+def _contrast(field: Field, effect: Effect) -> Doubles:
+    """The mean and interval of a comparable change: a number's two standard deviations match a yes or no."""
+    return np.array(effect[:3]) * (2 if field.kind in _NUMERIC else 1)
+
+
+def _row(name: str, unit: str, effect: Effect, scale: float, dot: Element | None) -> Element:
     mean, low, high, customers, contexts = effect
+    write = partial(amount, like=max(-low, high) / scale)
     return row(
         [name, tag("small", f" {unit}")],
-        charts.estimate(mean, low, high, (-reach, reach)) if reach else None,
-        amount(mean / scale, signed=True),
-        tag("small", f"{amount(low / scale)} to {amount(high / scale)}"),
-        "–" if customers is None else amount(customers / scale),
-        amount(contexts / scale) if contexts > 1e-9 else "–",
+        dot,
+        write(mean / scale, signed=True),
+        tag("small", f"{write(low / scale)} to {write(high / scale)}"),
+        "–" if customers is None else write(customers / scale),
+        write(contexts / scale) if contexts > 1e-9 else "–",
     )
 
 
 def _finding(fields: list[Field], names: list[str], found: list[Effect]) -> tuple[str, str]:
     """Each field is named once, by its strongest effect whose interval leaves out zero."""
     clear = sorted(
-        (k for k in range(len(fields)) if found[k].low * found[k].high > 0), key=lambda k: -abs(found[k].mean)
+        (k for k in range(len(fields)) if found[k].low * found[k].high > 0),
+        key=lambda k: -abs(_contrast(fields[k], found[k])[0]),
     )
     strongest = [k for i, k in enumerate(clear) if all(fields[k] is not fields[j] for j in clear[:i])][
         :_MOST_NAMED
@@ -76,13 +86,13 @@ def _finding(fields: list[Field], names: list[str], found: list[Effect]) -> tupl
     for sign, verb in ((-1, "are put off by"), (1, "are drawn to")):
         phrases = [
             f"higher {names[k]}"
-            if fields[k].kind in ("number", "log_gap")
+            if fields[k].kind in _NUMERIC
             else f"“{names[k]}”" + f" ({_unit(fields[k])})" * (fields[k].kind == "category")
             for k in strongest
             if sign * found[k].mean > 0
         ]
         sentences += [f"Customers {verb} {listed(phrases)}."] * bool(phrases)
-    return f"What sways a choice most: {listed([label(fields[k].name) for k in strongest])}.", " ".join(
+    return f"The strongest preferences: {listed([label(fields[k].name) for k in strongest])}.", " ".join(
         sentences
     )
 
@@ -99,9 +109,11 @@ def preferences(model: Model) -> Section:
         )
     found, names = effects(model), parameters(encoding, shape)
     fields = [field for field in encoding.offer for _ in field.attributes]
-    reach = max(max(-effect.low, effect.high) for effect in found[: shape.attributes])
+    contrasts = np.array(list(map(_contrast, fields, found)))
+    limits = -np.abs(contrasts).max(), np.abs(contrasts).max()
     rows = [
-        _row(names[k], _unit(field), found[k], encoding.scales[k], reach) for k, field in enumerate(fields)
+        _row(names[k], _unit(field), found[k], encoding.scales[k], charts.estimate(contrasts[k], limits))
+        for k, field in enumerate(fields)
     ]
     rows.append(band("Apart from what an offer is", 6))
     others = range(shape.purchase + (not shape.purchases), shape.size if shape.clicks else shape.personal)
@@ -117,8 +129,8 @@ def preferences(model: Model) -> Section:
         table(headings, rows, "preferences"),
         tag(
             "p.note",
-            "So that the dots can be compared, a number's dot shows a typical difference between offers (one "
-            "standard deviation). Grey ones could be zero. Spreads are standard deviations.",
+            "So that the dots can be compared, a number's dot sets a high value against a low one, two "
+            "standard deviations apart. Grey ones could be zero. Spreads are standard deviations.",
         ),
     ]
     return Section(body, [_finding(fields, names, found)])

@@ -9,6 +9,7 @@ import numpy as np
 
 from model.arrays import Singles
 from model.facts import VISIT_GAP
+from worker.analysis.report.prominence import prominent
 from worker.analysis.report.source import Source
 from worker.analysis.report.words import label
 from worker.domain.page import Search
@@ -53,7 +54,7 @@ class Absence(NamedTuple):
 class Example:
     trace: Trace
     subject: str
-    merit: tuple[bool, bool, bool, float]
+    merit: tuple[float, ...]  # the greatest is shown
 
 
 class Sample:
@@ -91,8 +92,10 @@ class Sample:
         self.started_at = min(self.started_at, journey.started_at)
         if 2 <= len(journey.steps) < _EXAMPLE_STEPS.stop:
             clicked = any(step.event.kind is Kind.CLICK for step in journey.steps)
-            change = np.abs(last.contexts - first.contexts).sum() + np.abs(last.mean - first.mean).sum() / 1e3
-            merit = len(journey.steps) in _EXAMPLE_STEPS, clicked, purchased, float(change)
+            moved = np.abs(last.mean - first.mean) / np.maximum(first.sd, 1e-9)
+            change = np.abs(last.contexts - first.contexts).sum() + moved.sum() / max(moved.size, 1)
+            described = self.trips[-1].context in prominent(source.model)
+            merit = len(journey.steps) in _EXAMPLE_STEPS, clicked, described, purchased, float(change)
             if self.example is None or merit > self.example.merit:
                 self.example = Example(trace, subject, merit)
 

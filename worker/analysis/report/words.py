@@ -14,11 +14,11 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
 
 
-def amount(value: float, signed: bool = False) -> str:
-    """About three significant figures."""
-    size = abs(value)
-    style = ",.0f" if size >= 100 or not size else ".1f" if size >= 10 else ".2f" if size >= 0.01 else ".2g"
-    return f"{value:{'+' * signed}{style}}".replace("-", "−")
+def amount(value: float, signed: bool = False, like: float | None = None) -> str:
+    """About three significant figures, or as many decimals as a number of the size `like` gets."""
+    size = abs(value if like is None else like)
+    style = ",.0f" if size >= 100 or not size else ".1f" if size >= 10 else ".2f" if size >= 0.05 else ".2g"
+    return f"{value:{'+' * signed}z{style}}".replace("-", "−")
 
 
 def count(number: float, noun: str) -> str:
@@ -41,7 +41,7 @@ def listed(items: Sequence[str]) -> str:
 
 def label(name: str) -> str:
     """A field, or a `field=level`."""
-    return name.replace("_", " ").replace("=", ": ", 1)
+    return name.replace("_", " ").replace("=", ": ")
 
 
 def parameters(encoding: Encoding, shape: Shape) -> list[str]:
