@@ -2,6 +2,7 @@ import re
 import shutil
 import signal
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -33,6 +34,13 @@ def gone(processes):
     return not any(map(running, processes))
 
 
+def refitting(demo):
+    with suppress(psutil.NoSuchProcess):
+        return any(
+            "--if-due" in child.cmdline() for child in psutil.Process(demo.pid).children(recursive=True)
+        )
+
+
 def test_it_scores_a_traveller_live_and_stays_up(sojourn, scratch, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     demo = sojourn.start(*SMALL, "--keep", env={"SOJOURN_DOMAIN": "not-the-demos.toml"})
@@ -40,7 +48,8 @@ def test_it_scores_a_traveller_live_and_stays_up(sojourn, scratch, tmp_path, mon
     assert "psql" in demo.log, demo.log
     chances = re.findall(r"^ (?:searches|sees|clicks) .*? ([\d.]+)%  ", demo.log, re.MULTILINE)
     assert len(set(chances)) >= 3 and "\n buys " in demo.log
-    assert "<html" in (tmp_path / "sojourn-report.html").read_text()
+    assert "starts a refit by itself" in demo.log and "Model 1 is live" in demo.log
+    assert "Revenue a journey" in (tmp_path / "sojourn-report.html").read_text("utf-8")
 
     with psycopg.connect(re.search(r"SOJOURN_DATABASE_URL='(.*)'", demo.log)[1]) as connection:
         shown = re.search(r"SELECT started_at.*?;", demo.log, re.DOTALL)[0]
@@ -61,7 +70,7 @@ def test_it_scores_a_traveller_live_and_stays_up(sojourn, scratch, tmp_path, mon
 )
 def test_an_interruption_leaves_nothing_behind(sojourn, scratch, ending):
     demo = sojourn.start(*SMALL, "--no-report")
-    demo.wait_for_log("Streaming")
+    wait_until(lambda: demo.poll() is not None or refitting(demo), "the worker's refit", 600)
     children = psutil.Process(demo.pid).children(recursive=True)
     assert any("postgres" in child.name() for child in children)
     demo.send_signal(ending)

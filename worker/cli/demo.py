@@ -20,7 +20,7 @@ import click
 )
 @click.option("--no-report", is_flag=True, help="Write no file.")
 def command(keep: bool, customers: int, seed: int, effort: float, report: Path, no_report: bool) -> None:
-    """Start Kafka and Postgres locally, stream simulated travellers, refit, and show live scores.
+    """Stream simulated travellers to a local worker, watch it start a refit, and show live scores.
 
     It ignores SOJOURN_* and PG* variables, so it never touches a database or topic of yours.
     """
@@ -28,7 +28,7 @@ def command(keep: bool, customers: int, seed: int, effort: float, report: Path, 
         raise click.UsageError(f"Cannot write to {report.parent}. Give --report FILE or --no-report.")
     for name in [name for name in os.environ if name.startswith(("SOJOURN_", "PG"))]:
         del os.environ[name]
-    for ending in (signal.SIGTERM, signal.SIGHUP):
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # a background job starts deaf to SIGINT
         signal.signal(ending, signal.default_int_handler)
 
     from worker.sandbox.demo.tour import tour

@@ -29,23 +29,42 @@ PYTHON = (sys.executable, "-P", "-m")
 _PATIENCE_SECONDS = 300
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stack:
     settings: dict[str, str]  # the SOJOURN_* variables that lead here
     engine: Engine
     publisher: Publisher
-    worker: Server
     folder: Path
+    _worker: Server | None = None
+
+    def start_worker(self, **settings: str) -> None:
+        """`sojourn run`, with these variables, in place of the one that is running."""
+        self.stop_worker()
+        self._worker = Server(
+            [*PYTHON, "worker", "run", "--topic", TOPIC, "--metrics-port", "0"],
+            self.folder / "worker.log",
+            ready=lambda: True,
+            halt=signal.SIGTERM,  # so that it stops its refit too
+            env=os.environ | self.settings | settings,
+        )
+
+    def stop_worker(self) -> None:
+        if self._worker:
+            self._worker.stop()
+            self._worker = None
 
     def wait_for(self, look: Callable[[Connection], Found | None], what: str) -> Found:
         """Blocks until `look` finds something true. Raises SojournError if the worker stops or is stuck."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while self.worker.running and time.monotonic() < deadline:
+        while self._worker and self._worker.running and time.monotonic() < deadline:
             with self.engine.connect() as connection:
                 if found := look(connection):
                     return found
             time.sleep(0.05)
-        raise _failure(f"The demo's worker did not {what}", self.folder / "worker.log")
+        raise self.failure(what)
+
+    def failure(self, what: str) -> SojournError:
+        return _failure(f"The demo's worker did not {what}", self.folder / "worker.log")
 
     def catch_up(self, slack: int = 0) -> None:
         """Blocks until the worker has committed all but `slack` of the records sent."""
@@ -55,28 +74,18 @@ class Stack:
             lambda connection: sum(offsets.positions(connection, TOPIC).values()) >= due, "catch up"
         )
 
-    def sojourn(self, *arguments: str, meanwhile: Callable[[], None] = lambda: None) -> str:
-        """Run a command to its end, and return what it printed."""
-        printed, log = self.folder / f"{arguments[0]}.out", self.folder / f"{arguments[0]}.log"
-        with printed.open("wb") as stdout, log.open("wb") as stderr:
-            process = subprocess.Popen(
-                [*PYTHON, "worker", *arguments], env=os.environ | self.settings, stdout=stdout, stderr=stderr
-            )
-        try:
-            while process.poll() is None:
-                meanwhile()
-                time.sleep(0.2)
-        finally:
-            process.kill()
-            process.wait()
-        if process.returncode:
-            raise _failure(f"`sojourn {arguments[0]}` failed", log)
-        return printed.read_text(errors="replace").strip()
+    def sojourn(self, *arguments: str) -> None:
+        """Run a command to its end."""
+        log = self.folder / f"{arguments[0]}.log"
+        with log.open("wb") as output:
+            command = [*PYTHON, "worker", *arguments]
+            if subprocess.call(command, env=os.environ | self.settings, stdout=output, stderr=output):
+                raise _failure(f"`sojourn {arguments[0]}` failed", log)
 
 
 @contextmanager
 def local_stack() -> Iterator[Stack]:
-    """Everything goes on exit. The worker only marks a refit as due, so that it can wait for all the data."""
+    """Everything goes on exit."""
     with ExitStack() as cleanup:
         folder = cleanup.enter_context(scratch_folder("sojourn-demo-"))
         url = cleanup.enter_context(local_postgres({"fsync": "off"})).url
@@ -87,15 +96,9 @@ def local_stack() -> Iterator[Stack]:
             schema.migrate(connection)
         publisher = Publisher({"bootstrap.servers": brokers, "log_level": "2"}, TOPIC)
         settings = {"SOJOURN_DATABASE_URL": url, "SOJOURN_KAFKA_BOOTSTRAP_SERVERS": brokers}
-        worker = Server(
-            [*PYTHON, "worker", "run", "--topic", TOPIC, "--refit", "mark", "--metrics-port", "0"],
-            folder / "worker.log",
-            ready=lambda: True,
-            halt=signal.SIGKILL,
-            env=os.environ | settings,
-        )
-        cleanup.callback(worker.stop)
-        yield Stack(settings, engine, publisher, worker, folder)
+        stack = Stack(settings, engine, publisher, folder)
+        cleanup.callback(stack.stop_worker)
+        yield stack
 
 
 def _failure(what: str, log: Path) -> SojournError:

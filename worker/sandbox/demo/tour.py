@@ -20,6 +20,7 @@ _BATCH = 1000
 _BACKLOG = 4000
 """The embedded Kafka drops the oldest records of a full partition, so the producer stays this close."""
 _READING_SECONDS = 0.4
+_TITLE = "Simulated travellers: what their journeys show"
 
 
 def tour(customers: int, seed: int, effort: float, report: Path | None, keep: bool) -> None:
@@ -34,7 +35,7 @@ def tour(customers: int, seed: int, effort: float, report: Path | None, keep: bo
         screen.say()
         if report:
             screen.note("Drawing the model: `sojourn report`")
-            stack.sojourn("report", "--out", str(report))
+            stack.sojourn("report", "--randomised", "--title", _TITLE, "--out", str(report))
             screen.say(f"The model, in pictures: {report}")
         if keep:
             _stay(stack, screen)
@@ -44,6 +45,8 @@ def tour(customers: int, seed: int, effort: float, report: Path | None, keep: bo
 
 
 def _stream_history(stack: Stack, screen: Screen, market: Market) -> None:
+    """Refits are off, or the first would start at 100 journeys and see a sliver of the history."""
+    stack.start_worker(SOJOURN_REFIT="off")
     screen.note(f"Streaming {_DAYS} days of {market.customers:,} simulated travellers through Kafka")
     with screen.progress() as tell:
         for event in stream(market):
@@ -57,20 +60,25 @@ def _stream_history(stack: Stack, screen: Screen, market: Market) -> None:
 
 
 def _refit(stack: Stack, screen: Screen, effort: float) -> None:
-    reason = stack.wait_for(lambda connection: refits.plan(connection).due_reason, "call for a refit")
-    screen.note(f"It calls for a refit, because {reason}: `sojourn refit --if-due`")
+    screen.note("Restarting the worker with refits on, as they are by default")
+    stack.start_worker(SOJOURN_REFIT_EFFORT=str(effort))
+    reason = stack.wait_for(lambda connection: refits.plan(connection).due_reason, "start a refit")
+    screen.note(f"The worker starts a refit by itself, because {reason}")
+    stack.wait_for(lambda connection: refits.latest(connection, "running", *refits.OUTCOMES), "start a refit")
     with screen.progress() as tell:
-
-        def watch() -> None:
+        while True:
             with stack.engine.connect() as connection:
-                if refit := refits.running(connection):
-                    tell(refit.stage.capitalize(), refit.fraction)
-                elif refits.latest(connection, "published"):
-                    tell("Rescoring", 1.0)
-
-        summary = stack.sojourn("refit", "--if-due", "--effort", str(effort), meanwhile=watch)
+                refit, published = refits.running(connection), refits.latest(connection, "published")
+            if published:
+                break
+            if refit is None:
+                raise stack.failure("finish its refit")
+            tell(refit.stage.capitalize(), refit.fraction)
+            time.sleep(0.2)
+        tell("Rescoring", 1.0)
+        stack.wait_for(lambda connection: not refits.plan(connection).rescoring_at, "rescore its customers")
     screen.note("The worker takes up the model without a restart")
-    screen.say(f"\n{summary}")
+    screen.say(f"\n{published.detail}")
     screen.heading("The kinds of journey that the model found")
     with stack.engine.connect() as connection:
         screen.table(examples.contexts(connection))
