@@ -18,12 +18,11 @@ from model.online.options import Options, utility
 from model.online.posterior import normalised
 from model.online.special import log, normal_tail
 
-_IDLE = 1e-3  # a site whose τ would be less keeps only its scale
-_WEAK = 1e-2  # a site whose τ is less is not fitted a second time
+_IDLE = 1e-3  # a constraint that bends less keeps only its scale, and is not fitted a second time
 
 
 @inlined
-def _log_mass(nu: Lanes, tau: float, mean: Lanes, variance: float) -> Lanes:
+def _log_mass(nu: Lanes, tau: np.floating, mean: Lanes, variance: np.floating) -> Lanes:
     """log ∫ N(s; mean, variance) exp(νs - τs²/2) ds, without its term -log(1 + τ·variance) / 2."""
     return (nu * (mean + mean + nu * variance) - tau * mean * mean) * (
         np.float32(0.5) / (np.float32(1) + tau * variance)
@@ -60,7 +59,7 @@ def choose(
         for turn in range(count):
             m = turn - 2 if turn >= 2 else count - 1 - turn  # the outside options bind most, so go first
             tau = sites[m, TAU]
-            if m == chosen or (again and tau < _WEAK):
+            if m == chosen or (again and tau == 0):
                 continue
             for block in range(0, width, WIDTH):
                 store(pair, block, load(moments, size * width + block) - utility(among, m, moments, block))

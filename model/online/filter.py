@@ -62,6 +62,7 @@ class Filter:
         self._globals = self._theta, self._doubts, self._rho, population.normal_points(shape.size, BATCH)
         self._summary_length = 4 * shape.personal + self._contexts
         ends = [*range(0, 5 * shape.personal, shape.personal), self._summary_length]
+        # A summary ends with the context chances, and a Belief starts with them.
         self._parts = itemgetter(*(slice(*ends[part : part + 2]) for part in (4, 0, 1, 2, 3)))
         sigma = population.lower_triangle(draws.sigma.mean(axis=0))
         self._newcomer = np.concatenate([np.zeros(shape.personal), sigma]).astype(np.float32)

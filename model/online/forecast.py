@@ -13,7 +13,7 @@ import numpy as np
 from model.arrays import Singles
 from model.jit import inlined, kernel
 from model.lanes import WIDTH, Lanes, larger, load, root, rough_exp2, spread, store, total
-from model.online.matrices import empty, factorise, multiply, zeros
+from model.online.matrices import Switch, empty, factorise, multiply, zeros
 from model.online.options import Options, utility
 from model.online.special import log, normal_cdf
 
@@ -23,11 +23,12 @@ BATCH = 4 * WIDTH
 """Points are taken so many at a time, with as many mirror images."""
 
 _BITS = 1 / math.log(2)
-_CROWDING = 2.038  # β
-_SLOPE, _CROWDED_SLOPE, _BEND = 0.905, 0.408, 0.249  # a, c and b
-_RISE, _LATE_RISE, _FADE = 1.522, 0.441, 1.337  # the winner's mean is best + r (rise + late·r) / (1 + fade·r)
-_NARROWING = 1.332  # and its variance is 1 / (1 + narrowing·r)
-_TILT = 0.430  # given a purchase, the slope grows by this much of the slope of log P(buy)
+_CROWDING = 1.85  # β
+_SLOPE, _CROWDED_SLOPE, _BEND = 0.907, 0.375, 0.242  # a, c and b
+# The winner's utility has mean best + r (rise + late·r) / (1 + fade·r). Rise and late are lines in log n.
+_RISE, _LATE_RISE, _FADE = (1.6639, 0.0929), (3.1520, -0.1848), 4.9456
+_NARROWING, _SKEW = 1.217, 0.028  # its variance is 1 / (1 + narrowing·r), and its upper tail is long
+_TILT = 0.436  # given a purchase, the slope grows by this much of the slope of log P(buy)
 _LEAST_SHARE = 1e-3  # a less likely context gets no lane
 _LEAST_CHANCE = 1e-9
 
@@ -43,11 +44,8 @@ def scatter(theta: Singles, contexts: int, personal: int, moments: Singles, poin
     centres, noise = empty(size + 2, WIDTH), empty(size, points.shape[1])
     lower, pair = zeros(size, size), empty(2, moments.shape[1])
     weights = moments[size + 1]
-    lanes, loads, owners = (
-        np.empty(WIDTH, np.float32),
-        np.empty(WIDTH, np.float32),
-        np.empty(WIDTH, np.uint32),
-    )
+    lanes, loads = np.empty(contexts, np.float32), np.empty(contexts, np.float32)
+    owners = np.empty(WIDTH, np.uint32)
     mass, used = np.float32(0), 0
     for c in range(contexts):
         lanes[c], loads[c] = 1.0, 0.0
@@ -66,10 +64,8 @@ def scatter(theta: Singles, contexts: int, personal: int, moments: Singles, poin
             centres[i, lane] = pair[0, owners[lane]]
     factorise(moments, contexts, size, lower, pair)
     for lane in range(WIDTH):
-        centres[-2, lane], centres[-1, lane] = (
-            loads[owners[lane]] / mass,
-            lower[personal - 1, personal - 1] ** 2,
-        )
+        centres[-2, lane] = loads[owners[lane]] / mass
+        centres[-1, lane] = lower[personal - 1, personal - 1] ** 2
     lower[personal - 1, personal - 1] = 0.0
     multiply(lower, np.int64(0), size, points, np.bool_(True), noise)
     return centres, noise
@@ -94,20 +90,24 @@ def _shifts(among: Options, m: int, noise: Singles, batch: int, out: Singles) ->
 
 
 @inlined
-def _weigh(best: Lanes, crowd: Lanes, centres: Singles, buying: bool) -> tuple[Lanes, Lanes]:
+def _weigh(
+    best: Lanes, crowd: Lanes, centres: Singles, buying: Switch, log_count: float
+) -> tuple[Lanes, Lanes]:
     """The points' weights, and the slope of the log chance in the gap, in bits."""
     crowding = log(crowd)
     weights, slope = load(centres, centres.size - 2 * WIDTH), _SLOPE + _CROWDED_SLOPE * crowding
     if buying:
         scale = 1.0 / root(1.0 + load(centres, centres.size - WIDTH) + 1.0 / (1.0 + _NARROWING * crowding))
-        winner = best + crowding * (_RISE + _LATE_RISE * crowding) / (1.0 + _FADE * crowding)
-        chance, hazard = normal_cdf(winner * scale)
+        rise, late = _RISE[0] + _RISE[1] * log_count, _LATE_RISE[0] + _LATE_RISE[1] * log_count
+        winner = best + crowding * (rise + late * crowding) / (1.0 + _FADE * crowding)
+        z = winner * scale
+        chance, hazard = normal_cdf(z + _SKEW * crowding / (1.0 + crowding) * (root(1.0 + z * z) - 1.3))
         weights, slope = weights * chance, slope + _TILT * hazard * scale
     return weights, slope * _BITS
 
 
 @kernel
-def chances(cloud: Cloud, among: Options, buying: bool, out: Singles) -> float:
+def chances(cloud: Cloud, among: Options, buying: Switch, out: Singles) -> float:
     """Fill `out`, unless it is empty, with the leading options' chances.
 
     When `buying`, the last option is buying nothing: return the chance of a purchase, and give the
@@ -115,13 +115,9 @@ def chances(cloud: Cloud, among: Options, buying: bool, out: Singles) -> float:
     """
     centres, noise = cloud
     count = len(among[0]) - 1 - buying
-    stop, mass = count * WIDTH, spread(0.0)
-    means, shifts, downs, sums = (
-        empty(count, WIDTH),
-        empty(4, stop),
-        empty(count, WIDTH),
-        zeros(len(out), WIDTH),
-    )
+    stop, mass, log_count = count * WIDTH, spread(0.0), math.log(count)
+    means, shifts, downs = empty(count, WIDTH), empty(4, stop), empty(count, WIDTH)
+    sums = zeros(len(out), WIDTH)
     for m in range(count):
         store(means, m * WIDTH, utility(among, m, centres, np.int64(0)))
     # The condition of a purchase weighs the points unevenly, so only then are both sets needed.
@@ -139,8 +135,8 @@ def chances(cloud: Cloud, among: Options, buying: bool, out: Singles) -> float:
                 mean, shift = load(means, at), load(shifts, row + at)
                 crowd_up += rough_exp2((mean + shift - best_up) * (_CROWDING * _BITS))
                 crowd_down += rough_exp2((mean - shift - best_down) * (_CROWDING * _BITS))
-            weight_up, slope_up = _weigh(best_up, crowd_up, centres, buying)
-            weight_down, slope_down = _weigh(best_down, crowd_down, centres, buying)
+            weight_up, slope_up = _weigh(best_up, crowd_up, centres, buying, log_count)
+            weight_down, slope_down = _weigh(best_down, crowd_down, centres, buying, log_count)
             mass += weight_up + weight_down
             if len(out) == 0:
                 continue
@@ -155,11 +151,8 @@ def chances(cloud: Cloud, among: Options, buying: bool, out: Singles) -> float:
                 sum_up, sum_down = sum_up + up, sum_down + down
             weight_up, weight_down = weight_up / sum_up, weight_down / sum_down
             for at in range(0, len(out) * WIDTH, WIDTH):
-                store(
-                    sums,
-                    at,
-                    load(sums, at) + weight_up * load(shifts, row + at) + weight_down * load(downs, at),
-                )
+                both = weight_up * load(shifts, row + at) + weight_down * load(downs, at)
+                store(sums, at, load(sums, at) + both)
     whole = total(mass)
     for m in range(len(out)):
         out[m] = max(total(load(sums, m * WIDTH)) / whole, _LEAST_CHANCE)

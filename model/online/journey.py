@@ -11,7 +11,7 @@ import numpy as np
 from model.arrays import Doubles, Integers, Singles
 from model.jit import inlined, kernel
 from model.lanes import WIDTH, exp, larger, largest, load, spread, store, total
-from model.online.matrices import zeros
+from model.online.matrices import Index, zeros
 from model.online.options import Options
 
 _FARTHEST = 40.0  # no query rules a context out by more than this, in log odds
@@ -22,7 +22,7 @@ SCALE, TAU, WIDENING, SITE = WIDTH, 2 * WIDTH, 2 * WIDTH + 1, 3 * WIDTH
 
 
 @inlined
-def journey_row(contexts: int, i: int) -> int:
+def journey_row(contexts: int, i: Index) -> Index:
     """Where row i starts in a stored journey."""
     return (2 + i) * contexts + (i * (i + 1) >> 1)
 
@@ -83,10 +83,10 @@ def remember(
         nu, tau = load(sites, m * SITE), sites[m, TAU]
         nu_sum, scales, tau_sum = nu_sum + nu, scales + load(sites, m * SITE + SCALE), tau_sum + tau
         for entry in range(starts[m], starts[m + 1] if tau > 0 else starts[m]):
-            i, value = np.int64(columns[entry]), values[entry]
-            store(pulls, i * WIDTH, load(pulls, i * WIDTH) - nu * value)
+            column, value = np.int64(columns[entry]), values[entry]
+            store(pulls, column * WIDTH, load(pulls, column * WIDTH) - nu * value)
             sums[0, columns[entry]] += tau * value
-            row = np.uint64(journey_row(contexts, i) + contexts)
+            row = np.uint64(journey_row(contexts, column) + contexts)
             for other in range(starts[m], entry + np.uint32(1)):
                 journey[row + columns[other]] += tau * value * values[other]
     for i in range(size):

@@ -15,6 +15,10 @@ from model.arrays import Singles
 from model.jit import borrowing, inlined
 from model.lanes import WIDTH, Lanes, load, spread, store, total, where
 
+Index = int | np.int64
+Switch = bool | np.bool_
+"""Kernels pass constants as numpy's scalars, or numba would compile the callee once more for each value."""
+
 _RIDGE = 2e-6  # of the diagonal: bounds the condition number by what singles can carry
 
 
@@ -51,7 +55,7 @@ def leading(count: int) -> np.uint32:
 
 
 @inlined
-def dot(left: Singles, i: int, right: Singles, j: int) -> float:
+def dot(left: Singles, i: int, right: Singles, j: Index) -> float:
     """Of two rows."""
     width = left.shape[1]
     products = spread(0.0)
@@ -61,7 +65,7 @@ def dot(left: Singles, i: int, right: Singles, j: int) -> float:
 
 
 @inlined
-def add_outer(matrix: Singles, start: int, stop: int, pair: Singles, first: int) -> None:
+def add_outer(matrix: Singles, start: Index, stop: int, pair: Singles, first: int) -> None:
     """Add `pair[0, first + i] * pair[1]` to each row i from `start` to `stop`."""
     width = matrix.shape[1]
     for block in range(0, width, WIDTH):
@@ -72,7 +76,9 @@ def add_outer(matrix: Singles, start: int, stop: int, pair: Singles, first: int)
 
 
 @borrowing
-def multiply(left: Singles, first: int, inner: int, right: Singles, triangular: bool, out: Singles) -> None:
+def multiply(
+    left: Singles, first: Index, inner: int, right: Singles, triangular: Switch, out: Singles
+) -> None:
     """Fill `out` with the A of `left` times `right`. `triangular` says that A is zero above its diagonal."""
     width = right.shape[1]
     for block in range(0, width, WIDTH):

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from model.arrays import Flags, Singles
 from model.jit import inlined, kernel
 from model.lanes import Lanes, load, spread
+from model.online.matrices import Index
 
 Options = tuple[NDArray[np.uint32], NDArray[np.uint32], Singles]
 """Where each row starts, then the entries' columns, rising within a row, and their values.
@@ -20,7 +21,7 @@ _LOG_POSITIONS = np.log(np.arange(1, 129, dtype=np.float32))
 
 
 @kernel
-def options(offers: Singles, rho: Singles, size: int, page_type: int, clicked_before: Flags) -> Options:
+def options(offers: Singles, rho: Singles, size: int, page_type: Index, clicked_before: Flags) -> Options:
     """The offers, then leaving and searching again on a page, or else buying nothing."""
     count, attributes = offers.shape
     page = page_type != PURCHASE
@@ -52,7 +53,7 @@ def options(offers: Singles, rho: Singles, size: int, page_type: int, clicked_be
 
 
 @inlined
-def utility(among: Options, m: int, matrix: Singles, block: int) -> Lanes:
+def utility(among: Options, m: int, matrix: Singles, block: Index) -> Lanes:
     """Option m's row times the lanes of `matrix` from column `block` on."""
     starts, columns, values = among
     result = spread(0.0)

@@ -66,7 +66,7 @@ def normal_points(size: int, batch: int) -> Singles:
     """
     count = batch * -(-2 * size // batch)
     quantiles = np.array([NormalDist().inv_cdf(0.5 + (k + 0.5) / (2 * count)) for k in range(count)])
-    fixed, sets = np.random.RandomState(0), (2, size, count)  # its stream is the same in every numpy
+    fixed, sets = np.random.RandomState(1), (2, size, count)  # its stream is the same in every numpy
     points = quantiles[fixed.rand(*sets).argsort(axis=2)] * fixed.choice([-1.0, 1.0], sets)
     left, _, right = np.linalg.svd(points, full_matrices=False)
     return np.hstack(list(left @ right * np.sqrt(count))).astype(np.float32, order="C")

@@ -11,7 +11,7 @@ from model.arrays import Singles
 from model.jit import borrowing, inlined, kernel
 from model.lanes import WIDTH, Lanes, exp, largest, load, spread, store, total, where
 from model.online.journey import journey_row
-from model.online.matrices import dot, empty, leading, multiply, solve, zeros
+from model.online.matrices import Index, dot, empty, leading, multiply, solve, zeros
 
 Posterior = tuple[Singles, Singles, Singles]
 """Three matrices in the layout of `model.online.matrices`:
@@ -32,7 +32,7 @@ def normalised(logs: Lanes, contexts: int) -> Lanes:
 
 
 @borrowing
-def _unfold(packed: Singles, at: int, size: int, lead: int, matrix: Singles, first: int) -> None:
+def _unfold(packed: Singles, at: Index, size: int, lead: Index, matrix: Singles, first: int) -> None:
     """Fill a symmetric matrix from its lower triangle. Each packed row opens with `lead` columns of B."""
     for i in range(size):
         row, column = np.uint64(i), np.uint64(first + i)

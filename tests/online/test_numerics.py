@@ -12,7 +12,18 @@ from model.online.filter import Filter
 from model.online.matrices import factorise, solve
 from model.online.population import normal_points
 from model.online.special import normal_tail
-from tests.online.worlds import FLIGHTS, make_customer, make_draws
+from tests.online.errors import divergence
+from tests.online.oracle import average_chances
+from tests.online.worlds import (
+    FLIGHTS,
+    Occasion,
+    World,
+    basket_design,
+    make_customer,
+    make_draws,
+    make_offers,
+    page_design,
+)
 
 
 @kernel
@@ -90,3 +101,27 @@ def test_a_query_is_averaged_over_the_draws():
         np.testing.assert_allclose(
             outlook.belief.contexts, softmax(logsumexp(logs, 0, draws.weights)), atol=1e-5
         )
+
+
+@pytest.mark.parametrize("count", [1, 2, 5, 40, 400])
+def test_the_closed_form_is_near_the_exact_probit(count):
+    """Without customers or doubt the posterior is one point, so only the closed form can err."""
+    world = World(3, (), contexts=1, offers=count, queries=0, customers=False, doubt=0.0, draws=1)
+    draws, rng = make_draws(world), np.random.default_rng(count)
+    online, shape, vector, one = Filter(draws), draws.shape, draws.theta[0], np.ones(1)
+    misses, losses = [], []
+    for _ in range(40):
+        offers = make_offers(world, rng, count) * np.float32(rng.uniform(0.2, 2))
+        offers -= np.float32(
+            (rng.uniform(-3, 1) - (basket_design(shape, offers) @ vector[0])[:-1].max()) / 1.8
+        )
+        page = Occasion(offers, 0, np.zeros(count, bool), 0)
+        ours = online.forecast(
+            online.customer(), online.journey(np.zeros(0)), offers, 0, page.clicked_before, offers
+        )
+        bought = average_chances(basket_design(shape, offers), vector, one)[:-1]
+        clicked = average_chances(page_design(shape, page, draws.rho[0]), vector, one)[:-2]
+        misses.append(ours.p_purchase - bought.sum())
+        losses.append([divergence(bought / bought.sum(), ours.p_choice), divergence(clicked, ours.p_click)])
+    assert abs(np.mean(misses)) < (0.005 if count < 400 else 0.007)
+    assert np.mean(losses, axis=0).max() < 0.004
