@@ -26,11 +26,11 @@ from worker.analysis.evaluation import bootstrap, sources
 from worker.analysis.evaluation.baselines import OFFER_TASKS, Baselines
 from worker.analysis.evaluation.cases import Horizons, Task
 from worker.analysis.evaluation.features import sights
-from worker.analysis.evaluation.hindsight import up_to
 from worker.analysis.evaluation.measures import offer_marks
 from worker.domain.file import load
 from worker.events.reader import Reader
 from worker.fitted import Model
+from worker.journeys.hindsight import up_to
 from worker.journeys.history import Histories, data_end, follow
 from worker.refit.gate import paired
 from worker.sandbox.postgres import LocalPostgres, local_postgres

@@ -34,3 +34,4 @@ class Group(IntEnum):
     NEARNESS = 8
     CROSSED = 9
     SHORTLIST = 10
+    GUIDE = 11

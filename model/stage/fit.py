@@ -4,7 +4,7 @@ import numpy as np
 
 from model.arrays import Doubles, Integers, Singles
 from model.stage import moment, offers
-from model.stage.features import Evidence
+from model.stage.features import Evidence, Group
 from model.stage.network import UNITS, Cases, fit_network
 from model.stage.regression import censored_logit, fit_binary, fit_choice, log_shares
 from model.stage.stage import Stage
@@ -23,18 +23,18 @@ def _predictor(linear: Doubles, hidden: Doubles | None = None) -> Doubles:
 class _Binaries:
     def __init__(self) -> None:
         self._moments: list[Doubles] = []
-        self._rows: list[tuple[float, float, int]] = []
+        self._rows: list[tuple[float, float, float, int]] = []
 
-    def add(self, evidence: Evidence, outcome: bool, visible: float, customer: int) -> None:
+    def add(self, evidence: Evidence, outcome: bool, visible: float, weight: float, customer: int) -> None:
         self._moments.append(evidence.moment)
-        self._rows.append((outcome, visible, customer))
+        self._rows.append((outcome, visible, weight, customer))
 
     def fit(self, groups: Integers, structural: int) -> Doubles:
         if not self._rows:
             return _predictor(np.eye(groups.size + 1)[structural])
-        outcomes, visible, customers = np.array(self._rows).T
+        outcomes, visible, weights, customers = np.array(self._rows).T
         values = np.array(self._moments)
-        linear = fit_binary(values, outcomes, visible, customers, groups, structural)
+        linear = fit_binary(values, outcomes, visible, weights, customers, groups, structural)
 
         def loss(utilities: Singles, cases: Integers, _: Integers) -> tuple[Doubles, Doubles]:
             logs, slopes, _ = censored_logit(utilities.astype(np.float64), outcomes[cases], visible[cases])
@@ -63,15 +63,22 @@ class _Choices:
             self._rows.append((chosen, customer))
             self.values += evidence.offers.size
 
-    def fit(self, shared: int, groups: Integers, structural: int) -> Doubles:
+    def fit(self, shared: int, groups: Integers, structural: int, guide: Doubles | None = None) -> Doubles:
+        """A `guide` is another fit's predictor. This one may lean on it as a whole, through one weight."""
         prior = np.eye(groups.size)[structural]
         if not self._rows:
-            return _predictor(np.pad(prior, (shared, 1)))
+            return _predictor(np.pad(prior, (shared, 1))) if guide is None else guide
         starts = np.cumsum([0, *map(len, self._lists)])
         chosen, customers = np.array(self._rows).T
         values = np.concatenate(self._lists, out=np.empty((starts[-1], groups.size), np.float32))
         self._lists = []
-        linear = fit_choice(values.copy(), starts, chosen, customers, groups, prior)
+        lean = np.zeros(groups.size) if guide is None else guide[0, shared:-2] - prior
+        guided = np.column_stack((values, values @ lean.astype(np.float32)))
+        linear = fit_choice(
+            guided, starts, chosen, customers, np.append(groups, Group.GUIDE), np.append(prior, 0)
+        )
+        linear = linear[:-1] + linear[-1] * lean
+        del guided
 
         def loss(utilities: Singles, cases: Integers, firsts: Integers) -> tuple[Doubles, Doubles]:
             logs, picked = log_shares(utilities, firsts), firsts + chosen[cases]
@@ -98,6 +105,7 @@ class Examples:
         self,
         evidence: Evidence,
         customer: int,
+        step: int,
         purchased: bool,
         matured: float,
         bought: int,
@@ -106,20 +114,21 @@ class Examples:
         """`matured` is the chance that a purchase, if one is coming, has been seen by now.
 
         `bought` and `clicked` are the page's offers that were bought and clicked next, or -1. `clicked` is
-        None if it is too soon to say.
+        None if it is too soon to say. A journey's steps all share one purchase, so the kth has weight 1/k:
+        otherwise a few long journeys would decide the fit. Its length would be a biased weight.
         """
-        self._purchases.add(evidence, purchased, max(matured, 1e-3), customer)
+        self._purchases.add(evidence, purchased, max(matured, 1e-3), 1 / step, customer)
         self._choices.add(evidence, bought, customer)
         if clicked is not None and evidence.offers.size:
-            self._any_clicks.add(evidence, clicked >= 0, 1.0, customer)
+            self._any_clicks.add(evidence, clicked >= 0, 1.0, 1.0, customer)
             self._clicks.add(evidence, clicked, customer)
 
     def fit(self) -> Stage:
         purchase = self._purchases.fit(self._moment_groups, moment.PURCHASE)
         any_click = self._any_clicks.fit(self._moment_groups, moment.ANY_CLICK)
-        click = self._clicks.fit(self._moment_groups.size, self._offer_groups, offers.CLICK)
-        choice = self._choices.fit(self._moment_groups.size, self._offer_groups, offers.CHOICE)
-        # Where a site logs only one of the two, it is the best guide to the other.
-        if not self._choices.values or not self._clicks.values:
-            choice = click = click if self._clicks.values else choice
+        shared, groups = self._moment_groups.size, self._offer_groups
+        # Clicks are the more plentiful, and guide the choice. A site that logs only one uses it for both.
+        click = self._clicks.fit(shared, groups, offers.CLICK) if self._clicks.values else None
+        choice = self._choices.fit(shared, groups, offers.CHOICE, click)
+        click = choice if click is None else click
         return Stage(np.array([purchase, any_click]), np.array([choice, click]))

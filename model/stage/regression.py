@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit
 from model.arrays import Doubles, Integers, Singles
 from model.regression import FIXED, Prior, Slopes, maximise
 
-_EXPECTED_EFFECT = 0.2
+_EXPECTED_EFFECT = 0.1
 """Of a standardised feature, before the data are seen."""
 _INTERCEPT_SD = 3.0
 _BLOCK = 20_000
@@ -41,14 +41,14 @@ def fit_binary(
     features: Doubles,
     outcomes: Doubles,
     visible: Doubles,
+    weights: Doubles,
     customers: Integers,
     groups: Integers,
     structural: int,
 ) -> Doubles:
     """Coefficients, then an intercept."""
     count, width = features.shape
-    weights = np.zeros(width + 1)
-    weights[structural] = 1.0
+    result = np.eye(width + 1)[structural]
     centre, scale = features.mean(axis=0), _floor(features.std(axis=0))
     design = np.column_stack(((features - centre) / scale, np.ones(count)))
     offset = features[:, structural]
@@ -57,15 +57,15 @@ def fit_binary(
         logs, residuals, curvatures = censored_logit(offset + design @ change, outcomes, visible)
 
         def slopes() -> tuple[Doubles, Doubles]:
-            rooted = design * np.sqrt(curvatures)[:, None]
-            return design * residuals[:, None], rooted.T @ rooted
+            rooted = design * np.sqrt(weights * curvatures)[:, None]
+            return design * (weights * residuals)[:, None], rooted.T @ rooted
 
-        return float(logs.sum()), slopes
+        return float(logs @ weights), slopes
 
     change = _shrink(likelihood, np.append(groups, FIXED), customers)
-    weights[:width] += change[:width] / scale
-    weights[width] = change[width] - (change[:width] / scale) @ centre
-    return weights
+    result[:width] += change[:width] / scale
+    result[width] = change[width] - (change[:width] / scale) @ centre
+    return result
 
 
 def fit_choice(
@@ -132,11 +132,10 @@ def _shrink(likelihood: _Likelihood, groups: Integers, customers: Integers) -> D
 
     for _ in range(3):
         estimate = maximise(tempered, prior, estimate)
-        scores = likelihood(estimate.mode)[1]()[0]
-        apart, together = (
-            np.sum((each @ estimate.covariance) * each) for each in (scores, by_customer @ scores)
-        )
-        before, share = share, min(1.0, apart / together) if together > 0 else 1.0
+        scores, information = likelihood(estimate.mode)[1]()
+        scores = by_customer @ scores
+        claimed, found = (np.sum(estimate.covariance * each) for each in (information, scores.T @ scores))
+        before, share = share, min(1.0, claimed / found) if found > 0 else 1.0
         if abs(share / before - 1) < 0.1:
             break
     assert estimate is not None

@@ -7,9 +7,9 @@ import pytest
 from tests.journeys.build import DAY, START, click, guest, hotels, page, purchase
 from worker.analysis.evaluation.backtest import Backtest
 from worker.analysis.evaluation.features import sights
-from worker.analysis.evaluation.hindsight import up_to
 from worker.analysis.evaluation.replay import answer
 from worker.events.event import SECOND, Event, Kind
+from worker.journeys.hindsight import up_to
 from worker.journeys.history import follow
 from worker.scoring.scorer import Scorer
 
@@ -89,7 +89,7 @@ def test_training_keeps_apart_the_ids_that_merged_after_the_cut():
     first, second = page(0, "p", customer="ann"), page(10, "q", customer="phone")
     events = [first, second, sign_in(20, "ann", "phone"), page(30, "r", customer="ann")]
     assert list(up_to([events], (START + 19) * SECOND)) == [[first], [second]]
-    assert list(up_to([events], (START + 20) * SECOND)) == [[first, second]]
+    assert list(up_to([events], (START + 20) * SECOND)) == [events[:3]]
 
 
 def test_nothing_after_the_cut_reaches_the_fit(guests, plan, backtest, fitted):

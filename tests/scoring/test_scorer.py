@@ -7,6 +7,7 @@ import pytest
 from tests.journeys.build import DAY, click, guest, hotels, page, purchase
 from worker import packing
 from worker.errors import SojournError
+from worker.events.event import Event, Kind
 from worker.fitted import Model
 from worker.scoring.scorer import Scorer
 from worker.training.fit import Options, fit
@@ -175,3 +176,21 @@ def test_a_site_that_logs_less_still_gets_scores(histories, missing):
     assert forecast == pytest.approx(
         np.mean([trace.journey.purchase is not None for trace in traces]), abs=0.03
     )
+
+
+def test_signing_in_at_the_checkout_does_not_make_strangers_look_like_non_buyers():
+    def customer(number):
+        """Everyone has an old account and comes back on a new device, where only buyers sign in."""
+        name, device, at = f"user{number}", f"device{number}", number * 600
+        old, new = page(at, "old", OSLO, (), name), page(at + 9 * DAY, "new", OSLO, (), device)
+        if number % 2:
+            return [[old], [new]]
+        sign_in = Event(Kind.IDENTIFY, "in", name, new.time + 1, previous_id=device)
+        return [[old, new, sign_in, purchase(at + 9 * DAY + 9, "new", customer=name)]]
+
+    domain = hotels("[journey]\nidle_days = 3")
+    histories = [events for number in range(400) for events in customer(number)]
+    scorer = Scorer(domain, fit(histories, domain, QUICK))
+    stranger = folded(scorer, [page(0, "first", OSLO, ())])[0][0]
+    # A quarter of the pages that strangers saw led to a purchase. In the merged histories, none did.
+    assert stranger.forecast.p_purchase == pytest.approx(0.25, abs=0.04)

@@ -22,15 +22,15 @@ def test_censored_outcomes_do_not_bias_the_logit():
     rng, features, bound = binary_world(30_000, 0)
     visible = rng.uniform(0.05, 1, len(bound))
     seen = bound & (rng.random(len(bound)) < visible)
-    weights = fit_binary(features, seen * 1.0, visible, np.arange(len(seen)), GROUPS, 0)
+    weights = fit_binary(features, seen * 1.0, visible, np.ones(len(seen)), np.arange(len(seen)), GROUPS, 0)
     assert weights == pytest.approx([1, 0.8, 0, 0, 0, -1], abs=0.1)  # four standard errors
 
 
 def test_repeating_a_customer_adds_no_evidence():
     _, features, outcomes = binary_world(150, 1)
-    once = fit_binary(features, outcomes * 1.0, np.ones(150), np.arange(150), GROUPS, 0)
+    once = fit_binary(features, outcomes * 1.0, np.ones(150), np.ones(150), np.arange(150), GROUPS, 0)
     rows = np.repeat(np.arange(150), 20)
-    repeated = fit_binary(features[rows], outcomes[rows] * 1.0, np.ones(rows.size), rows, GROUPS, 0)
+    repeated = fit_binary(features[rows], outcomes[rows] * 1.0, *np.ones((2, rows.size)), rows, GROUPS, 0)
     assert repeated == pytest.approx(once, abs=0.02)
 
 
@@ -73,7 +73,7 @@ def test_the_hidden_layer_is_kept_only_where_there_is_an_interaction(crossed):
 
     for customer in range(4000):
         evidence, p_purchase, chances = case()
-        examples.add(evidence, customer, rng.random() < p_purchase, 1.0, rng.choice(5, p=chances), None)
+        examples.add(evidence, customer, 1, rng.random() < p_purchase, 1.0, rng.choice(5, p=chances), None)
     stage = examples.fit()
     assert stage.moment[0, 1:].any() == stage.offer[0, 1:].any() == bool(crossed)
     errors = []

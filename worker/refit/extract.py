@@ -8,8 +8,9 @@ from sqlalchemy import Connection
 
 from worker.events.fields import EPOCH
 from worker.events.native import decode
+from worker.journeys.hindsight import with_sign_ins
 from worker.journeys.history import Histories
-from worker.store import census, events
+from worker.store import census, events, merges
 from worker.store.compression import expand
 
 MAX_SIZE = 7_000_000
@@ -26,7 +27,7 @@ _CHUNK = 200
 
 @dataclass(frozen=True)
 class Extract:
-    training: Histories
+    training: Histories  # with the customers' sign-ins
     sampled: bool  # there was more than a refit reads
     judged: Histories  # empty if there is no model to compare with
     held_out: bool  # `judged` is apart from `training`, and has journeys that the active model has not seen
@@ -55,7 +56,8 @@ def extract(
     apart = set(held_out)
     limit = max_size // EVENT_SIZE + len(apart) + 1
     ids = [each for each in census.shuffled_customers(connection, f"fit {seed} ", limit) if each not in apart]
-    training, sampled = _read(connection, ids, max_size, progress)
+    read, sampled = _read(connection, ids, max_size, progress)
+    training = with_sign_ins(read, read.customer_ids, merges.sign_ins_of(connection, read.customer_ids))
     judged_ids = [] if seen_until is None else held_out or ids[:MAX_JUDGED]
     judged, _ = _read(connection, judged_ids, max_size // 4, lambda _: None)
     now = ((census.newest_event(connection) or EPOCH) - EPOCH) // timedelta(microseconds=1)
@@ -64,7 +66,7 @@ def extract(
 
 def _read(
     connection: Connection, ids: list[str], max_size: int, progress: Callable[[float], None]
-) -> tuple[Histories, bool]:
+) -> tuple[events.Histories, bool]:
     """The leading customers that fit in the size, and whether any were left out."""
     names: list[str] = []
     compressed: list[list[bytes]] = []

@@ -1,19 +1,24 @@
 """Fitting the calibrating stage, by replaying customers through the production scoring path."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 
+from model.stage.features import Evidence
 from model.stage.fit import Examples
 from model.stage.stage import Stage
 from worker.domain.domain import Domain
-from worker.events.event import SECOND
+from worker.events.event import SECOND, Event
 from worker.fitted import Model
+from worker.journeys.hindsight import views
 from worker.journeys.history import Histories, follow, shuffled
 from worker.journeys.outcomes import outcomes
+from worker.journeys.tracker import Move
+from worker.scoring.considered import Listing
 from worker.scoring.scorer import Scorer
 
 _MOST_FORECASTS = 100_000
 _MOST_OF_ONE_CUSTOMER = 1_000
+_MOST_VIEWS = 20  # each is replayed from its start
 
 
 def calibrate(
@@ -21,22 +26,34 @@ def calibrate(
 ) -> Stage:
     """The model's own stage is not used."""
     scorer, encoding, now = Scorer(domain, model), model.encoding, model.data_end
-    assert scorer.inference is not None
     covariates = encoding.covariates([None] * len(encoding.query)).size
     examples, count = Examples(encoding.layout, len(encoding.attributes), covariates), 0
     for customer, events in enumerate(shuffled(histories, seed)):
-        journeys = {journey.journey_id: journey for journey in follow(events, domain).journeys}
-        results = {name: outcomes(journey, now) for name, journey in journeys.items()}
-        state = scorer.start()
-        for move in islice(scorer.browse(state, events), _MOST_OF_ONE_CUSTOMER):
-            name, age = move.tally.journey_id, (now - move.tally.last_event_at) / SECOND
-            outcome, evidence = next(results[name]), scorer.inference.expect(state, move)[-1]
-            purchased = journeys[name].purchase is not None
-            examples.add(
-                evidence, customer, purchased, model.remaining.matured(age), outcome.bought, outcome.clicked
-            )
+        results = {
+            step.event.key: (journey.purchase is not None, outcome)
+            for journey in follow(events, domain).journeys
+            for step, outcome in zip(journey.steps, outcomes(journey, now), strict=True)
+        }
+        for move, listing, evidence in islice(_as_served(scorer, events), _MOST_OF_ONE_CUSTOMER):
+            if move.event.key not in results:
+                continue  # a later sign-in showed it to be a price check
+            purchased, outcome = results[move.event.key]
+            same_list = listing and outcome.listed and listing.key == outcome.listed.event.key
+            picks = (outcome.bought, outcome.clicked) if same_list else (-1, None)
+            matured = model.remaining.matured((now - move.tally.last_event_at) / SECOND)
+            examples.add(evidence, customer, move.tally.pages + move.tally.clicks, purchased, matured, *picks)
             count += 1
         progress(max(count / _MOST_FORECASTS, customer / len(histories)) * 0.9)
         if count >= _MOST_FORECASTS:
             break
     return examples.fit()
+
+
+def _as_served(scorer: Scorer, events: list[Event]) -> Iterator[tuple[Move, Listing | None, Evidence]]:
+    """Each page and click, from the history known then: a visitor is a stranger until they sign in."""
+    assert scorer.inference is not None
+    for view, since in islice(views(events, events[0].time - 1), _MOST_VIEWS):
+        state = scorer.start()
+        for move in scorer.browse(state, view):
+            if move.tally.last_event_at >= since:
+                yield move, *scorer.inference.expect(state, move)[2:]

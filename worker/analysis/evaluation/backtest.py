@@ -8,7 +8,6 @@ import numpy as np
 
 from worker.analysis.evaluation.baselines import LEAST_CASES, OFFER_TASKS, Baselines
 from worker.analysis.evaluation.cases import Horizons, Task
-from worker.analysis.evaluation.hindsight import up_to
 from worker.analysis.evaluation.measures import Ledger
 from worker.analysis.evaluation.replay import MATURE, answer
 from worker.analysis.evaluation.result import SOJOURN, Evaluation
@@ -17,6 +16,7 @@ from worker.errors import SojournError, require
 from worker.events.event import Kind
 from worker.events.fields import time_text
 from worker.fitted import Model
+from worker.journeys.hindsight import up_to
 from worker.journeys.history import Histories
 from worker.scoring.scorer import Scorer
 from worker.training.fit import Options, fit

@@ -10,9 +10,9 @@ from model.visits.scores import returned_by
 from worker.analysis.evaluation.baselines import Baselines
 from worker.analysis.evaluation.cases import Case, Horizons, cases
 from worker.analysis.evaluation.features import sights
-from worker.analysis.evaluation.hindsight import views
 from worker.analysis.evaluation.shelf import Shelf
 from worker.events.event import SECOND, Event
+from worker.journeys.hindsight import views
 from worker.journeys.history import follow
 from worker.scores import Forecast
 from worker.scoring.scorer import Scorer

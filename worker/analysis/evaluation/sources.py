@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
-from operator import attrgetter
 from pathlib import Path
 from typing import IO
 
 from sqlalchemy import Connection
 
-from worker.analysis.evaluation.hindsight import Lazy
 from worker.domain.domain import Domain
 from worker.errors import SojournError
 from worker.events.event import Event, EventKey, Kind, Order
@@ -22,10 +20,10 @@ from worker.events.native import decode
 from worker.events.owners import by_customer
 from worker.events.reader import Reader
 from worker.ingest.batch import read_page
+from worker.journeys.hindsight import with_sign_ins
 from worker.journeys.history import MAX_EVENTS, Histories
 from worker.refit.extract import EVENT_SIZE, MAX_CUSTOMER_SIZE, extract
 from worker.store import events as stored
-from worker.store import merges
 from worker.store.compression import compress_event, expand
 
 Progress = Callable[[str, float], None]
@@ -42,11 +40,7 @@ class Sample:
 def from_database(connection: Connection, max_size: int, seed: int, progress: Progress) -> Sample:
     """The customers that a refit would read. The connection should hold one snapshot."""
     data = extract(connection, seed, None, max_size, partial(progress, "Reading events"))
-    assert isinstance(data.training, stored.Histories)
-    sign_ins = merges.sign_ins_of(connection, data.training.customer_ids)
-    return Sample(
-        _with_sign_ins(data.training, sign_ins), [_SAMPLED.format(len(data.training))] * data.sampled
-    )
+    return Sample(data.training, [_SAMPLED.format(len(data.training))] * data.sampled)
 
 
 def from_files(
@@ -87,7 +81,8 @@ def from_files(
     if not histories:
         raise SojournError(" ".join(["The files hold no page, click or purchase that can be used.", *notes]))
     return Sample(
-        _with_sign_ins(stored.Histories(list(histories), list(histories.values())), sign_ins), notes
+        with_sign_ins(stored.Histories(list(histories), list(histories.values())), list(histories), sign_ins),
+        notes,
     )
 
 
@@ -151,14 +146,3 @@ def _winners(bodies: Iterable[bytes], senders: set[str]) -> tuple[dict[Order, by
     kept = {order: packed for _, _, order, packed in best.values()}
     sign_ins = [decode(expand(kept.pop(order))) for order in list(kept) if order[1] == Kind.IDENTIFY]
     return kept, [event for event in sign_ins if stored.signs_in_from(event)]
-
-
-def _with_sign_ins(histories: stored.Histories, sign_ins: Iterable[Event]) -> Histories:
-    own: defaultdict[str, list[Event]] = defaultdict(list)
-    for event in sign_ins:
-        own[event.customer_id].append(event)
-
-    def history(index: int) -> list[Event]:
-        return sorted(histories[index] + own.get(histories.customer_ids[index], []), key=attrgetter("order"))
-
-    return Lazy(len(histories), history)

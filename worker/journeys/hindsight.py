@@ -6,11 +6,12 @@ forecast from the merged history would know the outcome. Until their sign-in, su
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
-from worker.events.event import Event, Kind
+from worker.events.event import Event
 from worker.journeys.history import Histories
 
 
@@ -27,6 +28,18 @@ class Lazy(Sequence[list[Event]]):
         return self._make(self._indices[index])
 
 
+def with_sign_ins(histories: Histories, customer_ids: Sequence[str], sign_ins: Iterable[Event]) -> Histories:
+    """The same histories, each with the customer's sign-ins among its events."""
+    own: defaultdict[str, list[Event]] = defaultdict(list)
+    for event in sign_ins:
+        own[event.customer_id].append(event)
+
+    def history(index: int) -> list[Event]:
+        return sorted(histories[index] + own.get(customer_ids[index], []), key=attrgetter("order"))
+
+    return Lazy(len(histories), history)
+
+
 def _merges(events: list[Event]) -> dict[str, int]:
     """When each anonymous id first became known as this customer's."""
     return {event.previous_id: event.time for event in reversed(events) if event.previous_id is not None}
@@ -37,7 +50,7 @@ def known_at(events: list[Event], time: float) -> list[list[Event]]:
     apart = {alias for alias, merged in _merges(events).items() if merged > time}
     parts: defaultdict[str | None, list[Event]] = defaultdict(list)
     for event in events:
-        if event.time <= time and event.kind is not Kind.IDENTIFY:
+        if event.time <= time:
             parts[event.customer_id if event.customer_id in apart else None].append(event)
     return list(parts.values())
 
