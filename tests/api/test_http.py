@@ -1,6 +1,7 @@
 """Bad input, limits, access, and the server as a process."""
 
 import json
+import re
 import socket
 
 import httpx
@@ -72,7 +73,13 @@ def test_answers_match_the_openapi_document(empty_site, client, model):
         check(client.post("/rank", json=request).json(), operation["responses"][code])
     with pytest.raises(jsonschema.ValidationError):
         check({"offers": []}, operation["responses"]["200"])
-    assert "/openapi.json" in client.get("/docs").text
+
+
+def test_the_openapi_page_loads_everything_from_the_server(client):
+    page = client.get("/docs").text
+    assert "/openapi.json" in page and "://" not in page
+    links = re.findall(r'(?:src|href)="([^"]+)"', page)
+    assert {client.get(link).status_code for link in links} == {200}
 
 
 def test_a_token_guards_ranking_but_not_the_probes(empty_site, model):

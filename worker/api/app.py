@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 from fastapi import FastAPI, Request, Response
+from fastapi_offline import FastAPIOffline
 from starlette.requests import ClientDisconnect
 
 from worker.api import access, messages
@@ -26,7 +27,8 @@ MAX_WAITING = 64
 
 
 def create_app(ranker: Ranker, token: str | None) -> FastAPI:
-    app = FastAPI(
+    # The token is typed into /docs, so that page runs no script from elsewhere.
+    app = FastAPIOffline(
         title="Sojourn", summary="Rank a list before it is shown.", version=version("sojourn"), redoc_url=None
     )
     # One thread, since a scorer is not shared. Not the loop's, so that /livez answers while Postgres is slow.

@@ -37,7 +37,7 @@ def command(database_url: str, domain_name: str, host: str, port: int, token: st
 
     token = (token or "").strip() or None
     check_exposure(host, token)
-    require("fastapi", "serve")
+    require("fastapi_offline", "serve")
     require("uvicorn", "serve")
 
     from worker import cpus, logs
