@@ -2,6 +2,7 @@ import math
 import threading
 
 import pytest
+from sqlalchemy import event
 
 from tests.journeys.build import HOTELS, hotels
 from tests.life.site import LATER, guests, spoiled
@@ -163,6 +164,21 @@ def test_a_refit_that_lost_its_lease_publishes_nothing(site, fitter, monkeypatch
         site.refit()
     assert site.call(models.listing) == []
     assert site.sql(OUTCOMES) == [("abandoned",), ("running",)]
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_fit_outlasts_an_outage_and_is_published_once(site, fitter, monkeypatch, committed):
+    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 3600)
+
+    def hang_up(connection):
+        if committed:
+            connection.connection.commit()
+        connection.connection.driver_connection.close()
+
+    fitter.meanwhile = lambda: event.listen(site.engine, "commit", hang_up, once=True)
+    assert site.refit().version == site.active
+    assert len(site.call(models.listing)) == 1
+    assert site.sql(OUTCOMES) == [("published",)]
 
 
 def test_the_heartbeat_renews_the_lease_and_a_stop_returns_it(empty_site, monkeypatch):

@@ -15,6 +15,7 @@ from worker.refit import gate
 from worker.refit.extract import MAX_SIZE, Extract, extract
 from worker.refit.lease import Lease, LeaseLost
 from worker.store import census, models, refits, settings
+from worker.store.database import Outage
 from worker.training.fit import MIN_JOURNEYS, Options, fit
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 Progress = Callable[[str, float], None]
 
 NOT_FINITE = "Its parameters are not all finite."
+OUTAGE_SECONDS = 900.0
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,8 @@ def refit(engine: Engine, domain: Domain, request: Request, progress: Progress) 
         options = Options(seed=request.seed, variant=variant, threads=request.threads, effort=request.effort)
         model = fit(data.training, domain, options, None if request.cold else rival, report, data.now)
         refused, evidence = _judge(model, rival, domain, data, partial(report, "Checking"))
-        with engine.begin() as connection:
-            result = _publish(connection, refit_id, domain, model, incumbent, refused)
+        publish = partial(_publish, domain=domain, model=model, incumbent=incumbent, refused=refused)
+        result = _through_outages(engine, refit_id, publish)
     with engine.begin() as connection:
         models.prune(connection, request.keep)
     if result.refused == NOT_FINITE:
@@ -127,6 +129,26 @@ def _judge(
     if worse := [str(each) for each in comparisons if each.worse]:
         return f"Its log loss on {journeys} is above the active model's: {'; '.join(worse)}.", ""
     return None, "\n  ".join([f"Log loss on {journeys}, against the model before:", *map(str, comparisons)])
+
+
+def _through_outages(engine: Engine, refit_id: int, publish: Callable[[Connection, int], Result]) -> Result:
+    """A fit is worth waiting for Postgres. If only the reply to COMMIT was lost, the last result stands."""
+    result, give_up_at = None, time.monotonic() + OUTAGE_SECONDS
+    told = False
+    while True:
+        try:
+            with engine.begin() as connection:
+                if result is None or refits.outcome(connection, refit_id) in (None, "running", "abandoned"):
+                    result = publish(connection, refit_id)
+            return result
+        except Outage as error:
+            if time.monotonic() > give_up_at:
+                raise
+            if not told:
+                log.warning("The model is fitted, and waits to be published. %s", error)
+                told = True
+            engine.dispose()  # after a failover, pooled connections may lead to what is now a replica
+            time.sleep(1)
 
 
 def _publish(

@@ -96,6 +96,11 @@ def _update_held(connection: Connection, refit_id: int, **values: Any) -> bool:
     return connection.execute(held.values(seen_at=func.now(), **values)).rowcount == 1
 
 
+def outcome(connection: Connection, refit_id: int) -> str | None:
+    """Waits for a transaction that is finishing this refit, whose COMMIT may still be under way."""
+    return connection.scalar(select(refits.c.outcome).where(refits.c.refit_id == refit_id).with_for_update())
+
+
 def latest(connection: Connection, *outcomes: str) -> AnyRow | None:
     """The newest refit with one of these outcomes, and its `silence`: the time since it was last seen."""
     found = select(refits, _SILENCE.label("silence")).where(refits.c.outcome.in_(outcomes))
