@@ -42,6 +42,7 @@ class Event(msgspec.Struct, gc=False):
     order_id: str | None = None
     revenue: float | None = None
     previous_id: str | None = None
+    inferred: bool = False  # made from a table's row, under an id that its producer never gave it
     page: Page | None = None  # set where the domain has read it already, and `offers` may then be gone
 
     @property

@@ -11,8 +11,10 @@ from worker.events.failures import Rejected, quote
 from worker.events.fields import instant, optional_id, optional_number, required_id
 from worker.events.limits import MAX_FILTERS, MAX_ID_BYTES, MAX_OFFERS
 
-__all__ = ["KINDS", "Rejected", "check_offer_count", "decode", "known_customer"]
+__all__ = ["INFERRED", "KINDS", "Rejected", "check_offer_count", "decode", "known_customer"]
 
+INFERRED = "sojourn_inferred"
+"""The field that carries `Event.inferred`. Its name keeps it apart from any field of a producer's."""
 KINDS = {kind.name.lower(): kind for kind in Kind}
 
 
@@ -33,6 +35,7 @@ class _Record(msgspec.Struct, gc=False):
     order_id: Any = None
     revenue: Any = None
     previous_id: Any = None
+    inferred: Any = msgspec.field(default=None, name=INFERRED)
 
 
 _DECODER = msgspec.json.Decoder(_Record)
@@ -64,6 +67,7 @@ def _event(record: _Record) -> Event:
         required_id(record.event_id, "event_id"),
         required_id(record.customer_id, "customer_id"),
         instant(record.time),
+        inferred=record.inferred is True,
     )
     if kind is Kind.PAGE:
         _read_page(record, event)

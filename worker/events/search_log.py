@@ -12,6 +12,7 @@ from worker.events.columns import RESERVED, Columns, flag
 from worker.events.failures import Rejected, quote
 from worker.events.fields import instant, optional_id
 from worker.events.limits import MAX_OFFERS
+from worker.events.native import INFERRED
 from worker.events.sorting import sorted_on_disk
 from worker.events.tables import Row, Table, TableError
 
@@ -91,6 +92,8 @@ class SearchLog:
             for name in ("query", "offers", "page_type", "filters", "discount")
             if name in page
         }
+        if not page.get("event_id"):
+            event[INFERRED] = True
         if type(event.get("filters")) is str:
             event["filters"] = [name.strip() for name in event["filters"].replace("|", ",").split(",")]
         if (query := self._query(shown, rows)) and type(event.get("query", {})) is dict:
@@ -111,6 +114,7 @@ class SearchLog:
                         name: row[name] for name in ("offer_id", "order_id", "revenue") if name in row
                     }
                     action |= {"type": kind, "event_id": event_id and ":".join(filter(None, parts))}
+                    action[INFERRED] = True
                     yield line, common | action | ({} if time is None else {"time": time})
 
     def _in_order(self, listed: list[_Shown]) -> list[_Shown]:
@@ -167,6 +171,7 @@ def _action(row: Row) -> Row:
         event["event_id"] = ":".join(
             filter(None, [str(row["type"]).lower(), *about, _time_key(row.get("time"))])
         )
+        event[INFERRED] = True
     return event
 
 

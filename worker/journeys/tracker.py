@@ -21,6 +21,7 @@ MAX_PAGES = 128
 """A click or purchase reaches this many pages back."""
 MAX_ORDERS = 64
 MAX_EARLY = 16
+MAX_UNPAIRED = 16
 
 _PRICE_CHECK = -1
 
@@ -72,6 +73,7 @@ class Tracker(msgspec.Struct, array_like=True):
     pages: list[_Seen] = []
     early: list[_Early] = []
     orders: list[str] = []
+    unpaired: list[tuple[str | None, str | None, bool]] = []  # a page id, the offer clicked, and `inferred`
 
     def advance(self, event: Event, domain: Domain, archive: Archive) -> Iterator[Move]:
         """Take the customer's next event. It makes no move if it is not scored, and a page makes one more
@@ -81,6 +83,9 @@ class Tracker(msgspec.Struct, array_like=True):
         if self.events > MAX_EVENTS:
             self.unscored += 1
         elif event.kind is Kind.PAGE:
+            if self._is_twin(event, event.page_id):
+                self.unscored += 1
+                return
             if move := self._page(event, domain):
                 yield move
             for early in [each for each in self.early if each.page_id == event.page_id]:
@@ -123,7 +128,7 @@ class Tracker(msgspec.Struct, array_like=True):
 
     def _act(self, event: Event, seen: _Seen, time: int, domain: Domain) -> Move | None:
         tally = next((each for each in (*self.open, *self.ended) if each.number == seen.journey), None)
-        if event.kind is Kind.CLICK and tally is not None and not tally.ended:
+        if event.kind is Kind.CLICK and tally and not tally.ended and not self._is_twin(event, seen.page_id):
             tally.count_click(event.offer_id, seen.key, seen.second_leg)
             self.totals.clicks += 1
             return self._browse(event, tally, seen.key, time, domain)
@@ -194,6 +199,16 @@ class Tracker(msgspec.Struct, array_like=True):
                 if event.offer_id in offer_ids(seen.key):
                     return seen
         return self.pages[-1] if self.pages else None
+
+    def _is_twin(self, event: Event, page_id: str | None) -> bool:
+        """Whether this page or click came already under another id, from a table or else from the topic."""
+        twin = page_id, event.offer_id, not event.inferred
+        if twin in self.unpaired:
+            self.unpaired.remove(twin)
+            return True
+        self.unpaired.append((page_id, event.offer_id, event.inferred))
+        del self.unpaired[:-MAX_UNPAIRED]
+        return False
 
     def _is_new_order(self, event: Event) -> bool:
         if event.order_id in self.orders:
