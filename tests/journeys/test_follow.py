@@ -58,6 +58,18 @@ def test_price_checks_after_a_purchase_are_not_scored():
     assert (len(history.journeys), history.unscored, history.orphans) == (1, 2, 0)
 
 
+def test_price_checks_go_on_until_the_trip():
+    bought = [page(0, "a", TRIP), purchase(5, "a", "a")]
+    assert grouped([*bought, page(40 * DAY, "b", TRIP)], load("flights")) == [["a"]]
+    assert grouped([*bought, page(50 * DAY, "b", TRIP)], load("flights")) == [["a"], ["b"]]
+
+
+def test_without_a_date_price_checks_end_after_the_idle_days():
+    domain = hotels("[journey]\nidle_days = 3\nignore_after_purchase = true")
+    events = [page(0, "a", OSLO), purchase(5, "a", "a"), page(DAY, "b", OSLO), page(9 * DAY, "c", OSLO)]
+    assert grouped(events, domain) == [["a"], ["c"]]
+
+
 def test_a_journey_ends_when_its_date_has_passed():
     trip = TRIP | {"depart": "2026-05-30"}
     assert grouped([page(0, "a", trip), page(5 * DAY, "b", trip)], load("flights")) == [["a"], ["b"]]

@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.lookups import LOOKUPS, fill, keys
 from tests.journeys.build import START
-from tests.store.site import DOMAIN, click, expected, page, records, sql, worker
+from tests.store.site import DOMAIN, click, event, expected, page, records, sql, worker
 from worker.store import schema
 from worker.store.database import connect
 
@@ -108,3 +108,13 @@ def test_status_follows_the_clock(engine):
     worker(engine).apply(records([page("old", "p", 0), page("new", "p", now), *bought]))
     statuses = dict(sql(engine, "SELECT customer_id, status FROM sojourn.journey_scores"))
     assert statuses == {"old": "expired", "new": "open", "bought": "purchased"}
+
+
+def test_a_purchase_after_a_silence_is_a_visit(engine):
+    events = [
+        *(page(name, "p", 0) for name in ("soon", "late")),
+        event("purchase", "soon", "b", 1799),
+        event("purchase", "late", "b", 1800),
+    ]
+    worker(engine).apply(records(events))
+    assert dict(sql(engine, "SELECT customer_id, visits FROM sojourn.visit_scores")) == {"soon": 1, "late": 2}

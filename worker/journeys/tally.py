@@ -49,7 +49,7 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
     clicked: list[str] = []  # the latest distinct offers
 
     def step_to(self, time: int) -> bool:
-        """Count a page or click at this time, and say whether it begins a visit."""
+        """Count an event at this time, and say whether it begins a visit."""
         gap = (time - self.last_event_at) / SECOND
         if gap >= VISIT_GAP:
             self.visits += 1

@@ -107,10 +107,10 @@ class Tracker(msgspec.Struct, array_like=True):
         page = domain.read(event)
         search = page.search or self.search or domain.search({})
         self.search = search
-        tally = _latest_match(self.open, search, event.time, domain)
+        tally = _latest_match([each for each in self.open if event.time < each.expires_at], search, domain)
         if tally is None and domain.ignore_after_purchase:
-            bought = [each for each in self.ended if each.purchased]
-            if _latest_match(bought, search, event.time, domain):
+            bought = [each for each in self.ended if _draws_price_checks(each, event.time)]
+            if _latest_match(bought, search, domain):
                 self._remember(event, page, _PRICE_CHECK)
                 self.unscored += 1
                 return None
@@ -153,6 +153,7 @@ class Tracker(msgspec.Struct, array_like=True):
         self.totals.step_to(time, tally.number)
         self.totals.count_purchase()
         tally.purchased = True
+        tally.step_to(time)  # a purchase after a silence is a visit too
         _touch(tally, event, time, domain)
         expired = self._expire(time, tally)
         if not tally.ended:
@@ -178,7 +179,7 @@ class Tracker(msgspec.Struct, array_like=True):
         if len(self.ended) > MAX_ENDED:
             # A purchase that may still draw price checks is the last thing to forget.
             now = self.totals.last_at
-            self.ended.remove(min(self.ended, key=lambda each: each.purchased and each.expires_at > now))
+            self.ended.remove(min(self.ended, key=lambda each: _draws_price_checks(each, now)))
 
     def _remember(self, event: Event, page: Page, journey: int) -> None:
         self.pages.append(_Seen(event.page_id, event.key, journey, page.second_leg))
@@ -218,13 +219,16 @@ class Tracker(msgspec.Struct, array_like=True):
         return True
 
 
-def _latest_match(tallies: list[Tally], search: Search, time: int, domain: Domain) -> Tally | None:
+def _latest_match(tallies: list[Tally], search: Search, domain: Domain) -> Tally | None:
     for tally in reversed(tallies):
-        if time < tally.expires_at and (
-            domain.same_journey(tally.search, search) or domain.same_journey(tally.first_search, search)
-        ):
+        if domain.same_journey(tally.search, search) or domain.same_journey(tally.first_search, search):
             return tally
     return None
+
+
+def _draws_price_checks(tally: Tally, time: int) -> bool:
+    """A trip stays bought until its date, however long the silence."""
+    return tally.purchased and time < (tally.search.deadline or tally.expires_at)
 
 
 def _touch(tally: Tally, event: Event, time: int, domain: Domain) -> None:
