@@ -4,6 +4,8 @@ import pytest
 
 from tests.domain.pages import columns, joined, page, variables
 from worker.domain.file import load
+from worker.errors import SojournError
+from worker.training.survey import MIN_JOURNEYS, survey
 
 FLIGHTS = load("flights")
 QUERY = {"origin": "NYC", "destination": "LIS", "depart": "2026-07-10", "return": "2026-07-20", "adults": 2}
@@ -166,3 +168,9 @@ def test_offer_levels(raw, field, cases):
         assert columns(FLIGHTS, page(QUERY, [{raw: sent}]))[field] == [expected]
     together = page(QUERY, [{raw: sent} for sent, _ in cases])
     assert columns(FLIGHTS, together)[field] == [expected for _, expected in cases]
+
+
+def test_a_refit_refuses_another_sites_events():
+    histories = [[page({"destination": "Lisbon", "guests": n}, [{"stars": 4}])] for n in range(MIN_JOURNEYS)]
+    with pytest.raises(SojournError, match="None of the fields"):
+        survey(histories, FLIGHTS, 0, None)

@@ -8,10 +8,12 @@ from worker.domain.flights.query import add_variables
 
 def derive(page: dict[str, Any]) -> None:
     query = page["query"]
-    if query:
+    # Some variables have a value for any query. Another site's searches must not seem to supply them.
+    searched = "origin" in query or "depart" in query or "variables" in query
+    if searched:
         add_variables(query, page["time"])
     if page["page_type"]:
         page["page_type"] = page["page_type"].lower()
-    elif query:
+    elif searched:
         page["page_type"] = "outbound" if query["roundtrip"] else "oneway"
     page["columns"] = offer_columns(page["offers"], page["page_type"] == "inbound")
