@@ -66,6 +66,7 @@ FAULTS = {
     "rejected": (1, [page(**X, time=time.time() + 10**6)]),
     "orphans": (2, [action("click", **X), action("purchase", **X)]),
     "unshown_offers": (1, [page(**X), action("click", **X, offer_id="zz")]),
+    "crowded_ids": (1, [action("identify", customer_id=n, previous_id="kiosk") for n in range(10)]),
     "repeated_events": (2, [page(**X)] * 3),
     "reused_event_ids": (1, [page(**X), page(**X, page_id="other")]),
     "repeated_offers": (1, [page(**X, offers=[OFFER, OFFER])]),

@@ -3,10 +3,12 @@
 from itertools import permutations
 
 import pytest
+from sqlalchemy import text
 
 from tests.store.site import DOMAIN, click, identify, page, pages, records, sql, worker
 from worker.ingest import lookup, update
 from worker.scoring.scorer import Scorer
+from worker.store.events import outlines
 
 CASES = {
     "a visitor signs in": (
@@ -67,3 +69,13 @@ def test_a_reader_finds_the_state_by_either_id_and_refolds_another_models(engine
                 assert (state.tracker.events, bool(state.journeys)) == (2, bool(version))
                 assert fetch(("anon", "p")).page_id == "p"
             assert lookup.current(connection, scorer, version, "stranger")[0].last is None
+
+
+def test_a_shared_anonymous_id_is_not_resolved_again_for_each_visitor(engine):
+    visits = [(page("kiosk", f"p{n}", 10 * n), identify(f"user{n}", "kiosk", 10 * n + 5)) for n in range(50)]
+    worker(engine).apply(records([each for visit in visits for each in visit]))
+    with engine.begin() as connection:
+        connection.execute(text("SET LOCAL track_functions = 'pl'"))
+        [head] = outlines(connection, ["user20"])["user20"].heads
+        calls = connection.scalar(text("SELECT sum(calls) FROM pg_stat_xact_user_functions"))
+    assert head.event_id == "p20" and calls <= 3

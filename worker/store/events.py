@@ -19,6 +19,8 @@ _BY_KEY = """unnest(%b::text[], %b::text[]) AS wanted (sender_id, event_id), LAT
     WHERE e.sender_id = wanted.sender_id AND e.event_id = wanted.event_id LIMIT 1
 ) found"""
 
+_SIGN_INS = f"FROM sojourn_store.events WHERE kind = {Kind.IDENTIFY:d} AND previous_id = alias"
+
 
 class Head(NamedTuple):
     """An event without its body. Heads sort as their events do."""
@@ -84,7 +86,11 @@ def fetch(connection: Connection, key: EventKey) -> Event:
 def outlines(
     connection: Connection, customer_ids: Collection[str], limit: int | None = MAX_EVENTS
 ) -> dict[str, Outline]:
-    """For each of these customers who has events, under their own id or an anonymous one."""
+    """For each of these customers who has events, under their own id or an anonymous one.
+
+    An anonymous id may be shared by many. Its owner is asked for only between the sign-in before the
+    customer's first and, unless nobody has signed in since, their last.
+    """
     statement = f"""
         SELECT id, total, latest, time, kind, event_id, sender_id, size
         FROM unnest(%b::text[]) id, LATERAL (
@@ -95,11 +101,14 @@ def outlines(
                 WHERE sender_id = id AND (SELECT sojourn_store.owner(id, 0)) = id
                 UNION ALL
                 SELECT own.* FROM (
-                    SELECT DISTINCT previous_id AS alias FROM sojourn_store.events
-                    WHERE sender_id = id AND sender_id <> previous_id
+                    SELECT previous_id AS alias, min(time) AS first, max(time) AS last
+                    FROM sojourn_store.events WHERE sender_id = id AND sender_id <> previous_id GROUP BY 1
                 ) aliases, LATERAL (
                     SELECT time, kind, event_id, sender_id, octet_length(body) FROM sojourn_store.events
-                    WHERE sender_id = alias AND sojourn_store.owner(sender_id, time) = id OFFSET 0
+                    WHERE sender_id = alias
+                      AND time >= coalesce((SELECT max(time) {_SIGN_INS} AND time < first), 0)
+                      AND (time < last OR NOT EXISTS (SELECT {_SIGN_INS} AND time > last))
+                      AND sojourn_store.owner(sender_id, time) = id OFFSET 0
                 ) own
             ) sent
             WHERE kind <> {Kind.IDENTIFY:d} ORDER BY time, kind, event_id, sender_id LIMIT %s

@@ -19,6 +19,7 @@ from worker.events.reader import Reader
 
 _CURRENCY = re.compile(rb'"(?:\w{0,20}[cC]|\w{0,20}\.c)urrency(?:_?[cC]ode)?"\s{0,4}:\s{0,4}"([A-Za-z]{3})"')
 _LOCAL_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+")
+_CROWD = 10
 _YEAR_2000 = 946_684_800 * SECOND
 _HOUR = 3600 * SECOND
 
@@ -103,6 +104,14 @@ class Sample:
     def events(self, orders: Iterable[Order]) -> list[Event]:
         return [decode(zstandard.decompress(self._kept[order[3], order[2]][2])) for order in sorted(orders)]
 
+    def _crowded_ids(self) -> Cases:
+        links = {(event.previous_id, event.customer_id) for event in self.sign_ins}
+        crowded = Cases()
+        for previous_id, count in Counter(previous_id for previous_id, _ in sorted(links)).items():
+            if count >= _CROWD:
+                crowded.add(f"{quote(previous_id)}, {count:,} customers")
+        return crowded
+
     def findings(self) -> list[Finding]:
         found = [
             finding
@@ -120,6 +129,11 @@ class Sample:
         )
         found += seen["offer twice"].finding(
             "repeated_offers", "Pages that repeat an offer", "It counts where it first appears.", False
+        )
+        found += self._crowded_ids().finding(
+            "crowded_ids",
+            f"Anonymous ids that {_CROWD} or more customers sign in from",
+            "Their events go to whoever signs in next. Give each visitor an id of their own.",
         )
         found += seen["ancient"].finding(
             "ancient_times",
