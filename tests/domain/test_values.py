@@ -157,3 +157,12 @@ def test_any_json_reads_as_storable_values(domain, query, offers):
             assert "\0" not in value if kind == "category" else math.isfinite(value)
     stored = msgspec.msgpack.decode(msgspec.msgpack.encode(read.search), type=Search)
     assert stored == read.search and domain.same_journey(stored, read.search)
+
+
+def test_an_unreadable_date_is_warned_of_once_for_each_field(caplog):
+    domain = parse('[journey]\nwithin_days = { arrive = 4 }\nends_on = "leave"', "dates")
+    domain.search({"arrive": "flexible", "leave": "2026-07-03"})
+    assert not caplog.records
+    for sent in ("03/07/2026", "04/07/2026"):
+        assert domain.search({"arrive": sent, "leave": sent}).deadline is None
+    assert sorted(record.args for record in caplog.records) == [("arrive",), ("leave",)]

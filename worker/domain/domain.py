@@ -1,5 +1,7 @@
 """A domain: how pages are read, and which searches make one journey."""
 
+import logging
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
@@ -11,6 +13,8 @@ from worker.domain.page import Page, Search
 from worker.domain.rules import Rules
 from worker.domain.values import EPOCH, OFFER_KINDS, QUERY_KINDS, column, day, identity, level
 from worker.events.event import DAY, Event
+
+log = logging.getLogger(__name__)
 
 _LAST_MIDNIGHT = DAY + DAY // 2
 """From the start of a date in UTC to its end at UTC-12."""
@@ -33,6 +37,7 @@ class Domain:
         self._derive = Derive(rules.derive) if rules.derive else None
         self._second_leg = rules.legs.second
         self._ends_on = journey.ends_on
+        self._warned_of: set[str] = set()
         self._query_readers = [(field, QUERY_KINDS[kind]) for field, kind in self.query.items()]
         self._offer_readers = [(field, OFFER_KINDS[kind]) for field, kind in self.offer.items()]
         same, dates, places = (
@@ -42,7 +47,7 @@ class Domain:
         )
         self._match_readers = [
             *((field, identity) for field in same),
-            *((field, _day_or_text) for field, _ in dates),
+            *((field, partial(self._day_or_text, field)) for field, _ in dates),
             *((field, airports.code.one) for field, _ in places),
         ]
         self._same = same
@@ -88,11 +93,11 @@ class Domain:
     def search(self, query: dict[str, Any]) -> Search:
         """A query whose derived fields are already in it."""
         get = query.get
-        last_day = day.one(get(self._ends_on)) if self._ends_on else None
+        last_day = self._day_or_text(self._ends_on, get(self._ends_on)) if self._ends_on else None
         return Search(
             [read(get(field)) for field, read in self._match_readers],
             [read(get(field)) for field, read in self._query_readers],
-            None if last_day is None else (last_day - EPOCH) * DAY + _LAST_MIDNIGHT,
+            (last_day - EPOCH) * DAY + _LAST_MIDNIGHT if isinstance(last_day, int) else None,
         )
 
     def subject(self, search: Search) -> str:
@@ -105,10 +110,20 @@ class Domain:
         named = [f"{field} {value}" if value.isdigit() else value for field, value in values if value]
         return ", ".join(filter(None, [route, *named]))
 
-
-def _day_or_text(value: Any) -> int | str | None:
-    """What is not a date, such as "flexible", still matches itself."""
-    return day.one(value) or identity(value)
+    def _day_or_text(self, field: str, value: Any) -> int | str | None:
+        """What is not a date, such as "flexible", still matches itself. 03/07/2026 is not guessed at."""
+        if ordinal := day.one(value):
+            return ordinal
+        text = identity(value)
+        if text and field not in self._warned_of and any(map(str.isdigit, text)):
+            self._warned_of.add(field)
+            log.warning(
+                "The query field %r holds dates that cannot be read. They match only the same text, and end "
+                "no journey. Send them as 2026-07-31, or rewrite them with `derive`. For examples, run: "
+                "sojourn validate",
+                field,
+            )
+        return text
 
 
 def _within_days(a: Any, b: Any, days: float) -> bool:
