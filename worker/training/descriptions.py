@@ -38,14 +38,12 @@ def _query_traits(draws: Draws, encoding: Encoding, shares: Doubles) -> dict[str
     traits = {}
     typical = np.median(draws.query, axis=0)
     for field, start in zip(encoding.variables, draws.shape.query_starts, strict=False):
-        name = field.name.replace("_", " ")
+        name = _words(field.name)
         if field.kind in ("real", "positive"):
             level = typical[:, start] if field.kind == "real" else -np.log(typical[:, start])
             traits[f"high {name}"], traits[f"low {name}"] = level - shares @ level, shares @ level - level
             continue
-        labels = (
-            [f"not {name}", name] if field.kind == "binary" else [f"{name} {level}" for level in field.levels]
-        )
+        labels = [f"not {name}", name] if field.kind == "binary" else list(map(_words, field.level_names))
         for label, chances in zip(labels, typical[:, start:].T, strict=False):
             usual = shares @ chances
             lift = (chances - usual) / np.sqrt(usual * (1 - usual) + 1e-3)
@@ -60,13 +58,20 @@ def _preference_traits(draws: Draws, encoding: Encoding, shares: Doubles) -> dic
     mean = departures.mean(axis=0)
     sure = np.sign(mean) * np.maximum(np.abs(mean) - departures.std(axis=0), 0)
     usual = shares @ personal.mean(axis=0)
-    traits = {}
+    numbers = {_words(field.name) for field in encoding.offer if field.kind in ("number", "log_gap")}
+    traits: dict[str, Doubles] = {}
     for index, name in enumerate(encoding.attributes):
-        verb, direction = ("wants", 1) if usual[index] >= 0 else ("minds", -1)
-        traits[f"{verb} {name} more"], traits[f"{verb} {name} less"] = (
-            direction * sure[:, index],
-            -direction * sure[:, index],
-        )
+        name = _words(name)
+        if name in numbers:
+            labels = f"more sensitive to {name}", f"less sensitive to {name}"
+            toward = sure[:, index] * np.sign(usual[index])
+        else:
+            labels, toward = (f"keener on {name}", f"less keen on {name}"), sure[:, index]
+        traits |= dict(zip(labels, (toward, -toward), strict=True))
     if draws.shape.purchases:
         traits["readier to buy"], traits["less ready to buy"] = sure[:, -1], -sure[:, -1]
     return traits
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ").replace("=", ": ")
