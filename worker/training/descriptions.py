@@ -38,16 +38,16 @@ def _query_traits(draws: Draws, encoding: Encoding, shares: Doubles) -> dict[str
     traits = {}
     typical = np.median(draws.query, axis=0)
     for field, start in zip(encoding.variables, draws.shape.query_starts, strict=False):
-        name = _words(field.name)
+        name = label(field.name)
         if field.kind in ("real", "positive"):
             level = typical[:, start] if field.kind == "real" else -np.log(typical[:, start])
             traits[f"high {name}"], traits[f"low {name}"] = level - shares @ level, shares @ level - level
             continue
-        labels = [f"not {name}", name] if field.kind == "binary" else list(map(_words, field.level_names))
-        for label, chances in zip(labels, typical[:, start:].T, strict=False):
+        labels = [f"not {name}", name] if field.kind == "binary" else list(map(label, field.level_names))
+        for level, chances in zip(labels, typical[:, start:].T, strict=False):
             usual = shares @ chances
             lift = (chances - usual) / np.sqrt(usual * (1 - usual) + 1e-3)
-            traits[label], traits[f"often {label}"] = lift * (chances >= 0.5), lift * (chances < 0.5)
+            traits[level], traits[f"often {level}"] = lift * (chances >= 0.5), lift * (chances < 0.5)
     return traits
 
 
@@ -58,10 +58,10 @@ def _preference_traits(draws: Draws, encoding: Encoding, shares: Doubles) -> dic
     mean = departures.mean(axis=0)
     sure = np.sign(mean) * np.maximum(np.abs(mean) - departures.std(axis=0), 0)
     usual = shares @ personal.mean(axis=0)
-    numbers = {_words(field.name) for field in encoding.offer if field.kind in ("number", "log_gap")}
+    numbers = {label(field.name) for field in encoding.offer if field.kind in ("number", "log_gap")}
     traits: dict[str, Doubles] = {}
     for index, name in enumerate(encoding.attributes):
-        name = _words(name)
+        name = label(name)
         if name in numbers:
             labels = f"more sensitive to {name}", f"less sensitive to {name}"
             toward = sure[:, index] * np.sign(usual[index])
@@ -73,5 +73,6 @@ def _preference_traits(draws: Draws, encoding: Encoding, shares: Doubles) -> dic
     return traits
 
 
-def _words(name: str) -> str:
+def label(name: str) -> str:
+    """A field, or a `field=level`, in words."""
     return name.replace("_", " ").replace("=", ": ")

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
-from model.gibbs.fit import most_customers, sample
 
+from model.gibbs.fit import most_customers, sample
 from model.stage.stage import Stage
 from model.visits.fit import fit as fit_visits
 from worker.domain.domain import Domain

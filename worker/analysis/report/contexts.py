@@ -11,7 +11,7 @@ from worker.analysis.report.markup import Section, absent, row, table, tag
 from worker.analysis.report.prominence import LEAST_SHARE, prominent
 from worker.analysis.report.rates import Rate, rate
 from worker.analysis.report.sample import LEAST_CUSTOMERS, Sample
-from worker.analysis.report.words import count, label, percent
+from worker.analysis.report.words import count, percent
 from worker.fitted import Model
 
 ONE_CONTEXT = "The model has one context, so there are no kinds of journey to compare."
@@ -67,8 +67,7 @@ def shares(model: Model, sample: Sample) -> Section:
     largest, main = model.contexts[shown[0]], sum(each.share >= LEAST_SHARE for each in model.contexts)
     kinds = (
         f"Journeys fall into {count(main, 'main kind')}.",
-        f"The commonest, context {largest.id}, is {percent(largest.share)} of them "
-        f"({label(largest.description)}).",
+        f"The commonest, context {largest.id}, is {percent(largest.share)} of them ({largest.description}).",
     )
     return Section(body, [kinds, *_contrast(model, rates)])
 
@@ -107,7 +106,7 @@ def _card(model: Model, sample: Sample, index: int) -> Element:
     return tag(
         "div.card",
         tag("h3", name(model, index), tag("small", f"{percent(context.share)} of journeys")),
-        tag("ul.traits", (tag("li", label(trait)) for trait in context.traits or [context.description])),
+        tag("ul.traits", (tag("li", trait) for trait in context.traits or [context.description])),
         [tag("h4", tag("span", "Top searches"), tag("span", "Journeys")), searches]
         if top
         else tag("p.note", f"It has no search to quote that {LEAST_CUSTOMERS} or more customers made."),

@@ -11,8 +11,9 @@ from worker.analysis.report import charts
 from worker.analysis.report.contexts import ONE_CONTEXT
 from worker.analysis.report.markup import Content, Section, absent, band, table, tag
 from worker.analysis.report.prominence import prominent
-from worker.analysis.report.words import amount, label, parameters
+from worker.analysis.report.words import amount, parameters
 from worker.fitted import Model
+from worker.training.descriptions import label
 
 _MOST_ROWS = 30  # of queries, and again of preferences
 _DARKEST = 2.0

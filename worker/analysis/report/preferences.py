@@ -9,9 +9,10 @@ import numpy as np
 from model.arrays import Doubles
 from worker.analysis.report import charts
 from worker.analysis.report.markup import Section, absent, band, row, table, tag
-from worker.analysis.report.words import amount, label, listed, parameters
+from worker.analysis.report.words import amount, listed, parameters
 from worker.encoding import Field
 from worker.fitted import Model
+from worker.training.descriptions import label
 
 _MOST_NAMED = 3
 _NUMERIC = ("number", "log_gap")

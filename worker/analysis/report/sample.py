@@ -11,11 +11,11 @@ from model.arrays import Singles
 from model.facts import VISIT_GAP
 from worker.analysis.report.prominence import prominent
 from worker.analysis.report.source import Source
-from worker.analysis.report.words import label
 from worker.domain.page import Search
 from worker.events.event import SECOND, Kind
 from worker.journeys.outcomes import outcomes
 from worker.scoring.scorer import Scorer, Trace
+from worker.training.descriptions import label
 
 LEAST_CUSTOMERS = 3
 """A search is quoted only if so many customers made it, since a rarer one could point to a person."""

@@ -6,6 +6,7 @@ from datetime import timedelta
 from model.shape import Shape
 from worker.encoding import Encoding
 from worker.events.fields import EPOCH
+from worker.training.descriptions import label
 
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
@@ -37,11 +38,6 @@ def date(time: int) -> str:
 
 def listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-
-
-def label(name: str) -> str:
-    """A field, or a `field=level`."""
-    return name.replace("_", " ").replace("=", ": ")
 
 
 def parameters(encoding: Encoding, shape: Shape) -> list[str]:
