@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -17,25 +18,35 @@ _ROOT = Path(__file__).parent
 
 
 @cache
-def _cache_folder(package: Path) -> str:
-    """Name a folder after every source file that the package's kernels may call.
+def _cache_folder(package: Path) -> str | None:
+    """Name a folder after every source file that the package's kernels may call. None if none is writable.
 
-    numba notices changes only in a kernel's own file, so a changed callee would leave it stale.
+    numba notices changes only in a kernel's own file, so a changed callee would leave it stale. That is
+    also why it must not be left to find a writable place by itself.
     Kernels call their own package and the top level of `model`, never a sibling package.
     """
     digest = hashlib.sha256()
     for source in sorted({*_ROOT.glob("*.py"), *package.glob("*.py")}):
         digest.update(source.read_bytes())
-    base = os.environ.get("NUMBA_CACHE_DIR") or _ROOT / "__pycache__"
-    return str(Path(base) / digest.hexdigest()[:16])
+    users = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "sojourn/kernels")
+    for base in filter(None, (os.environ.get("NUMBA_CACHE_DIR"), _ROOT / "__pycache__", users)):
+        folder = Path(base, digest.hexdigest()[:16])
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return str(folder)
+    return None
 
 
 def _compile(function: Function, **options: Any) -> Function:
+    folder = _cache_folder(Path(function.__code__.co_filename).parent)
     config: Any = numba.config
     before = config.CACHE_DIR
-    config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
+    config.CACHE_DIR = folder
     try:
-        decorate = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST_MATH, **options)
+        decorate = numba.njit(
+            cache=folder is not None, nogil=True, error_model="numpy", fastmath=_FAST_MATH, **options
+        )
         return cast(Function, decorate(function))
     finally:
         config.CACHE_DIR = before
