@@ -29,8 +29,8 @@ def _cache_folder(package: Path) -> str | None:
     for source in sorted({*_ROOT.glob("*.py"), *package.glob("*.py")}):
         digest.update(source.read_bytes())
     users = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "sojourn/kernels")
-    for base in filter(None, (os.environ.get("NUMBA_CACHE_DIR"), _ROOT / "__pycache__", users)):
-        folder = Path(base, digest.hexdigest()[:16])
+    for base in (Path(os.environ.get("NUMBA_CACHE_DIR") or _ROOT / "__pycache__"), users):
+        folder = base / digest.hexdigest()[:16]
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
