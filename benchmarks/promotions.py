@@ -4,34 +4,14 @@ The truth is the same journeys, run to their ends under each discount in turn.
 """
 
 import time
-from collections import defaultdict
-from collections.abc import Sequence
 
 import click
-import msgspec
 
+from tests.simulator.running import Encoded
 from worker import cpus
 from worker.analysis.promotions import Question, promotions
 from worker.domain.file import load
-from worker.events.event import Event
-from worker.events.native import decode
-from worker.sandbox.simulator import Market, stream, truth
-
-
-class Encoded(Sequence):
-    """Histories that stay as JSON until they are read, as stored ones do."""
-
-    def __init__(self, market: Market) -> None:
-        customers = defaultdict(list)
-        for event in stream(market):
-            customers[event["customer_id"]].append(msgspec.json.encode(event))
-        self._bodies = list(customers.values())
-
-    def __len__(self) -> int:
-        return len(self._bodies)
-
-    def __getitem__(self, index: int) -> list[Event]:
-        return sorted(map(decode, self._bodies[index]), key=lambda event: event.order)
+from worker.sandbox.simulator import Market, truth
 
 
 @click.command(help=__doc__)
