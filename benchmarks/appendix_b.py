@@ -203,12 +203,13 @@ class AppendixB:
         tried = _normals(self.random, precision + prior, pull + prior.sum(1))
 
         sds = [sd[attributes] for sd in (state.centre_sd, state.spread_sd, state.scale_sd)]
-        values = [value[attributes] for value in (state.centre, state.spread, state.scale)]
-        squares = np.sum(np.square(np.divide(values, sds)), axis=0) / state.rho**2
+        squares = ((state.centre / state.centre_sd) ** 2 + (state.spread / state.spread_sd) ** 2)[attributes]
+        scale_precision = self.chain.priors.scale_precision(state)[attributes, attributes]
 
         def excess(rho):
-            log, gap = np.log(rho), rho - 1
-            preferences = 3 * log.sum() - squares @ rho**2 / 2  # their prior sds are divided by ρ
+            log, gap, scale = np.log(rho), rho - 1, state.scale[attributes] * rho / state.rho
+            stretched = squares @ (rho / state.rho) ** 2 + scale @ scale_precision @ scale
+            preferences = 3 * log.sum() - stretched / 2  # their priors are stated for ρβ
             return preferences - log @ prior @ log / 2 - log.sum() + gap @ prior @ gap / 2
 
         if np.all(tried > 0) and np.log(self.random.random()) < excess(tried) - excess(state.rho):

@@ -69,4 +69,4 @@ class Chain:
     def normal(self, precision: Doubles, pull: Doubles) -> Doubles:
         """A draw with this precision and the mean precision⁻¹ pull."""
         noise = np.linalg.cholesky(precision) @ self.random.standard_normal(len(pull))
-        return np.linalg.solve(precision, pull + noise)
+        return np.linalg.solve(precision, pull + noise).astype(float)

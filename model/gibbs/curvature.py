@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from model.arrays import Doubles, Singles
+from model.arrays import Doubles, Integers, Singles
 from model.gibbs.leapfrog import packed
 from model.gibbs.likelihood import Likelihood, Part
 from model.gibbs.state import State
@@ -69,7 +69,7 @@ class Curvature:
             for average, addition in zip(averages, sums, strict=True):
                 average += share * addition
 
-    def resized(self, sums: Doubles, counts: Doubles) -> Doubles:
+    def resized(self, sums: Doubles, counts: Integers) -> Doubles:
         """`contexts` or `crossed`, for contexts that now hold these counts of journeys."""
         pooled = sums.sum(0) * (_POOLED_JOURNEYS / self.counts.sum())
         return (sums + pooled) * (counts / (self.counts + _POOLED_JOURNEYS))[:, None, None]

@@ -113,7 +113,7 @@ def update_queries(chain: Chain) -> None:
     members = sparse.csc_array(
         (np.ones(journeys), state.context, np.arange(journeys + 1)), (len(state.weights), journeys)
     )
-    sums = members @ chain.likelihood.statistics
+    sums = np.asarray(members @ chain.likelihood.statistics)
     for m, kind in enumerate(shape.query_kinds):
         columns = slice(starts[m], starts[m + 1])
         total, count, squares = (
@@ -128,7 +128,8 @@ def update_queries(chain: Chain) -> None:
             state.query[:, starts[m]] = random.standard_gamma(priors.rate + count) / (priors.rate + total)
         else:
             precision = 1 + count / state.query_sd[m] ** 2
-            mean = random.normal(total / state.query_sd[m] ** 2 / precision, precision**-0.5)
+            mean = total / state.query_sd[m] ** 2 / precision
+            mean += random.standard_normal(len(mean)) / np.sqrt(precision)
             state.query[:, starts[m]] = mean
             power = priors.query_variance[0] + count.sum() / 2
             rate = priors.query_variance[1] + (squares - 2 * mean * total + count * mean**2).sum() / 2

@@ -34,7 +34,7 @@ def update_theta(chain: Chain) -> None:
 def update_mu(chain: Chain) -> None:
     """Each customer's own preferences."""
     state, likelihood = chain.state, chain.likelihood
-    precision = np.linalg.inv(state.sigma)
+    precision = state.sigma_inverse
 
     def slope(at: State, fit: Fit) -> Slope:
         log, gradient = fit.total(likelihood.customer, *state.mu.shape)
@@ -59,7 +59,8 @@ def update_population(chain: Chain) -> None:
     """
     state, curvature, size = chain.state, chain.curvature, chain.shape.size
     offsets, units = (state.theta - state.centre) / state.spread, state.mu / state.scale
-    precision = np.concatenate([state.centre_sd, state.spread_sd, state.scale_sd]) ** -2
+    precision = np.diag(np.concatenate([state.centre_sd, state.spread_sd, state.scale_sd]) ** -2)
+    precision[2 * size :, 2 * size :] = chain.priors.scale_precision(state)
 
     def position(at: State) -> Doubles:
         return np.concatenate([at.centre, at.spread, at.scale])
@@ -78,20 +79,21 @@ def update_population(chain: Chain) -> None:
             np.einsum("ik,ik->k", by_customer, units),
         ]
         x = position(at)
-        return log.sum(keepdims=True) - 0.5 * x**2 @ precision, np.concatenate(gradient) - x * precision
+        pull = precision @ x
+        return log.sum(keepdims=True) - 0.5 * x @ pull, np.concatenate(gradient) - pull
 
     plain, crossed = (
         curvature.resized(sums, state.counts) for sums in (curvature.contexts, curvature.crossed)
     )
-    leaning = plain * offsets[:, :, None]
+    weighted = plain * offsets[:, :, None]
     information = np.zeros((len(precision), len(precision)))  # only the lower triangle is read
     information[:size, :size] = plain.sum(0)
-    information[size : 2 * size, :size] = leaning.sum(0)
-    information[size : 2 * size, size : 2 * size] = np.einsum("cab,cb->ab", leaning, offsets)
+    information[size : 2 * size, :size] = weighted.sum(0)
+    information[size : 2 * size, size : 2 * size] = np.einsum("cab,cb->ab", weighted, offsets)
     information[2 * size :, :size] = crossed.sum(0).T
     information[2 * size :, size : 2 * size] = np.einsum("cab,ca->ba", crossed, offsets)
     information[2 * size :, 2 * size :] = curvature.scales
-    roots = roots_of(packed(information), np.diag(precision))
+    roots = roots_of(packed(information), precision)
     accepted, tried, fit = chain.leap("population", roots, position(state)[None, None], place, slope)
     if accepted[0]:
         chain.state, chain.fit = tried, fit

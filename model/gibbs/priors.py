@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from model.arrays import Doubles
+from model.gibbs.state import State
 from model.shape import Shape
 
 
@@ -29,8 +30,9 @@ class Priors:
     preference: float = 0.4  # the population's preference for an attribute
     preference_spread: float = 0.12  # its sd between contexts
     intercept_spread: float = 0.3  # the same for intercepts and controls
-    preference_scale: float = 0.15  # its sd between customers
-    purchase_scale: float = 0.6  # the same for the purchase intercept
+    preference_scale: float = 0.15  # how far its sd between customers is from the common level
+    purchase_scale: float = 0.6  # the purchase intercept's sd between customers
+    scale_level: float = 0.3  # the sd of that common level, which is normal about 0
     intercept: float = 4.0  # the sd of the population's intercepts and controls, which is fixed
 
     rho_shared: float = 0.25  # log ρ is the sum of a shared normal and one for each attribute
@@ -41,6 +43,11 @@ class Priors:
     def log_rho_precision(self, shape: Shape) -> Doubles:
         shared, own = self.rho_shared**2, self.rho_own**2
         return (np.eye(shape.attributes) - shared / (own + shape.attributes * shared)) / own
+
+    def scale_precision(self, state: State) -> Doubles:
+        """With the common level integrated out, so that all scales can rise and fall together."""
+        shared = self.scale_level * state.leaning
+        return np.linalg.inv(np.diag(state.scale_sd**2) + np.outer(shared, shared)).astype(float)
 
     def loading_sd(self, rho: Doubles) -> Doubles:
         return np.append(self.loading * rho, self.filter_intercept)

@@ -51,6 +51,7 @@ def _blank(likelihood: Likelihood, priors: Priors, random: np.random.Generator) 
         centre_sd=grouped(shape.size, priors.preference, priors.intercept),
         spread_sd=spread.copy(),
         scale_sd=scale.copy(),
+        signs=np.ones(shape.attributes),
     )
     return Chain(likelihood, priors, state, Curvature.blank(likelihood, contexts), random)
 

@@ -34,6 +34,12 @@ class State:
     centre_sd: Doubles
     spread_sd: Doubles
     scale_sd: Doubles
+    signs: Doubles  # [attribute]: whether its scale is normal about the common level, or about minus that
+
+    @property
+    def leaning(self) -> Doubles:
+        """[personal]: the scale's prior mean, for each unit of the common level."""
+        return np.append(self.signs / self.rho, 0.0)
 
     @property
     def root(self) -> Doubles:
@@ -44,6 +50,10 @@ class State:
     def sigma(self) -> Doubles:
         root = self.root
         return root @ root.T
+
+    @property
+    def sigma_inverse(self) -> Doubles:
+        return np.linalg.inv(self.sigma).astype(float)
 
     @property
     def counts(self) -> Integers:

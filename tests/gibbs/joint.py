@@ -25,7 +25,8 @@ PRIORS = Priors(
     preference=0.7,
     preference_spread=0.6,
     intercept_spread=0.5,
-    preference_scale=0.8,
+    preference_scale=0.5,
+    scale_level=0.7,
     purchase_scale=0.8,
     intercept=0.7,
     rho_shared=0.4,
@@ -55,6 +56,8 @@ def draw_prior(random, shape, priors):
     spread_sd = group_sds(shape.size, priors.preference_spread, priors.intercept_spread)
     scale_sd = group_sds(shape.personal, priors.preference_scale, priors.purchase_scale)
     centre, spread, scale = (random.normal(0, sd) for sd in (centre_sd, spread_sd, scale_sd))
+    signs = random.choice([-1.0, 1.0], shape.attributes)
+    scale[: shape.attributes] += random.normal(0, priors.scale_level) * signs / rho
     columns = shape.personal + 2
     factors = random.standard_normal((shape.personal, columns))
     mu = random.standard_normal((CUSTOMER[-1] + 1, columns)) @ factors.T * scale / np.sqrt(columns)
@@ -95,6 +98,7 @@ def draw_prior(random, shape, priors):
         centre_sd=centre_sd,
         spread_sd=spread_sd,
         scale_sd=scale_sd,
+        signs=signs,
     )
 
 
@@ -138,6 +142,7 @@ def features(state, likelihood):
         f"{name} sd": np.log(getattr(state, f"{name}_sd")).mean() for name in ("centre", "spread", "scale")
     }
     return found | {
+        "signs": np.arctan(np.prod(state.signs * state.scale[:-1])),
         "mu total": np.log1p(normals["mu"].mean(1) ** 2).mean(),
         "sigma determinant": np.linalg.slogdet(state.sigma)[1],
         "behaviour": np.arcsinh(fit.log.sum()),
