@@ -31,4 +31,5 @@ def estimate_delays(delays: Doubles, horizons: Doubles) -> Delays:
     below = np.cumprod((1 - counts / (at_risk + 1))[::-1])[::-1]
     share = np.append(below[1:], 1.0)
     keep = np.unique(np.minimum(np.searchsorted(share, np.linspace(0, 1, _POINTS)), times.size - 1))
-    return Delays(np.append(0.0, times[keep] + 1e-6), np.append(0.0, share[keep]))
+    # A purchase may share its page's time, so the curve leaves zero just before no delay at all.
+    return Delays(np.append(-1e-6, times[keep]), np.append(0.0, share[keep]))

@@ -58,6 +58,10 @@ def test_delays_allow_for_purchases_that_have_not_come_yet():
     assert [estimate.matured(t) for t in (0, 2, 5, 8, 99)] == pytest.approx([0, 0.2, 0.5, 0.8, 1], abs=0.02)
 
 
+def test_purchases_at_their_pages_time_leave_nothing_to_wait_for():
+    assert estimate_delays(np.zeros(9), np.zeros(9)).matured(0) == 1
+
+
 @pytest.mark.parametrize("crossed", [0.0, 1.5])
 def test_the_hidden_layer_is_kept_only_where_there_is_an_interaction(crossed):
     rng = np.random.default_rng(4)
