@@ -1,5 +1,6 @@
 import math
 import threading
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import event
@@ -127,6 +128,15 @@ def test_a_corrupt_active_model_is_replaced(site, fitter):
     site.corrupt(site.refit().version)
     assert site.refit().version == site.active
     assert fitter.previous is None
+
+
+def test_a_context_id_is_never_given_out_again(site, fitter, model):
+    site.publish(replace(model, contexts=[replace(each, id=each.id + 100) for each in model.contexts]))
+    for _ in range(2):
+        site.publish(model)
+    site.call(models.prune, 1)
+    site.refit(cold=True)
+    assert fitter.options.first_context_id == max(each.id for each in model.contexts) + 101
 
 
 def test_a_second_refit_gives_way(site, fitter):

@@ -60,6 +60,7 @@ def refit(engine: Engine, domain: Domain, request: Request, progress: Progress) 
 
         with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
             variant = refits.plan(connection).variant
+            first_context_id = models.unused_context_id(connection)
             incumbent = models.active_version(connection)
             previous = _readable(connection, incumbent)
             # A change of variant is the user's decision, even where it costs accuracy.
@@ -68,7 +69,7 @@ def refit(engine: Engine, domain: Domain, request: Request, progress: Progress) 
             data = extract(
                 connection, request.seed, seen_until, request.max_size, partial(report, "Reading events")
             )
-        options = Options(seed=request.seed, variant=variant, threads=request.threads, effort=request.effort)
+        options = Options(request.seed, variant, request.threads, request.effort, first_context_id)
         model = fit(data.training, domain, options, None if request.cold else rival, report, data.now)
         refused, evidence = _judge(model, rival, domain, data, partial(report, "Checking"))
         publish = partial(_publish, domain=domain, model=model, incumbent=incumbent, refused=refused)

@@ -120,6 +120,11 @@ def save(connection: Connection, model: "Model") -> int:
     return version
 
 
+def unused_context_id(connection: Connection) -> int:
+    """Above every id that any model has had."""
+    return (connection.scalar(select(func.max(contexts.c.context_id))) or 0) + 1
+
+
 def refuse(connection: Connection, version: int, reason: str) -> None:
     connection.execute(update(models).where(models.c.model_version == version).values(refused=reason))
 
@@ -138,6 +143,7 @@ def prune(connection: Connection, keep: int = KEEP) -> int:
     """Delete inactive models, but for the latest `keep` that have been live and as many that have not.
 
     A model that stored scores still refer to loses only its draws: the views need its labels.
+    So does the one with the highest context id, so that no id is given out again.
     Returns how many were deleted.
     """
     place = func.row_number().over(
@@ -149,6 +155,11 @@ def prune(connection: Connection, keep: int = KEEP) -> int:
         select(ranked.c.model_version).where(ranked.c.place > keep)
     )
     in_use = exists().where(customers.c.model_version == models.c.model_version)
+    highest = (
+        select(contexts.c.model_version)
+        .order_by(contexts.c.context_id.desc(), contexts.c.model_version.desc())
+        .limit(1)
+    )
     deleted = connection.execute(update(models).where(old, _HAS_DRAWS).values(blob=b"")).rowcount
-    connection.execute(delete(models).where(~_HAS_DRAWS, ~in_use))
+    connection.execute(delete(models).where(~_HAS_DRAWS, ~in_use, models.c.model_version.not_in(highest)))
     return deleted

@@ -28,6 +28,7 @@ class Options:
     variant: str = "full"  # or "no-context", "no-clicks", "no-cookies"
     threads: int = 1
     effort: float = 1.0  # scales the sampler's sweeps
+    first_context_id: int = 1  # for contexts that the previous model did not have
 
 
 def fit(
@@ -69,6 +70,7 @@ def fit(
         threads=options.threads,
         effort=options.effort,
         start=start,
+        first_free_id=options.first_context_id,
         progress=partial(report, "Sampling"),
     )
     model = Model(
