@@ -137,3 +137,11 @@ def test_an_outage_is_told_from_a_fault(postgres, database_url):
     with pytest.raises(Outage, match=r"no answer for 0\.2 seconds"):
         sql(engine, "SELECT pg_sleep(5)")
     assert sql(engine, "SELECT 1") == [(1,)]
+
+
+def test_times_are_read_whatever_style_the_database_prints_them_in(database_url, monkeypatch):
+    monkeypatch.setenv("PGOPTIONS", "-c DateStyle=German -c IntervalStyle=iso_8601")
+    engine = connect(database_url)
+    [(moment, span)] = sql(engine, "SELECT to_timestamp(86400), interval '1 minute'")
+    engine.dispose()
+    assert (moment.timestamp(), span.total_seconds()) == (86400, 60)

@@ -76,6 +76,7 @@ def connect(url: str, deadline: float = 600.0, pool_size: int = 5) -> Engine:
     def create() -> _Connection:
         connection = _Connection.connect(prepare_threshold=None, **parameters)
         connection.deadline = deadline
+        _use_readable_styles(connection)
         return connection
 
     # A row that was waited for must be read as it is now, whatever the database's default isolation.
@@ -89,6 +90,14 @@ def connect(url: str, deadline: float = 600.0, pool_size: int = 5) -> Engine:
     )
     sqlalchemy.event.listen(engine, "handle_error", _translate)
     return engine
+
+
+def _use_readable_styles(connection: _Connection) -> None:
+    """psycopg reads times only in Postgres's default styles. PgBouncer tracks these two for each client."""
+    for name, style in (("DateStyle", "ISO"), ("IntervalStyle", "postgres")):
+        if (connection.info.parameter_status(name) or style).partition(",")[0] != style:
+            connection.execute(f"SET {name} = {style}")
+            connection.commit()
 
 
 def _parse(url: str) -> dict[str, Any]:
@@ -131,7 +140,10 @@ def _explain(error: psycopg.Error) -> SojournError:
     if code in ("42P01", "3F000"):
         return SojournError(f"The database lacks Sojourn's schema ({cause}). Run: sojourn migrate")
     if code == "42501":
-        return SojournError(f"Postgres refused: {cause}. Connect as the role that owns Sojourn's schemas.")
+        return SojournError(
+            f"Postgres refused: {cause}. Connect as the role that owns Sojourn's schemas. "
+            "It needs CREATE on the database to make them, and CREATEROLE to make a reader."
+        )
     return SojournError(f"Postgres refused a statement: {cause} (SQLSTATE {code or 'none'}).")
 
 
