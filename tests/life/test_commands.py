@@ -105,6 +105,16 @@ def test_status_says_why_there_is_no_model_at_each_step(run, empty_site, fitter)
     assert "Model 1 cannot be read" in run("status")
 
 
+def test_an_unforeseen_failure_has_a_traceback_only_on_request(empty_site, monkeypatch):
+    monkeypatch.setattr(status, "gather", lambda *_: 1 / 0)
+    result = CliRunner().invoke(main, ["status"], env=empty_site.env, catch_exceptions=False)
+    assert result.exit_code == 1 and "Unforeseen ZeroDivisionError" in result.stderr
+    with pytest.raises(ZeroDivisionError):
+        CliRunner().invoke(
+            main, ["status"], env=empty_site.env | {"SOJOURN_DEBUG": "1"}, catch_exceptions=False
+        )
+
+
 def test_status_explains_another_domain(run, site):
     assert "differs from it" in run("status", "--domain", "flights")
 

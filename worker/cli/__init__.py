@@ -1,6 +1,8 @@
 """The command line: arguments and wiring only. A command's module is imported when it is called."""
 
 import importlib
+import os
+import traceback
 from typing import Any
 
 import click
@@ -49,6 +51,22 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except SojournError as error:
             raise click.ClickException(str(error)) from error
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("SOJOURN_DEBUG"):
+                raise
+            raise click.ClickException(_unforeseen(error)) from error
+
+
+def _unforeseen(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "Out of memory. Give it more, or ask for less at once: the command's --help lists its sizes."
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        f"Unforeseen {type(error).__name__} at {place.filename}:{place.lineno}: {error}\n"
+        "If that does not show the cause, run it again with SOJOURN_DEBUG=1, and report what it prints."
+    )
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
