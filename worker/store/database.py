@@ -1,6 +1,6 @@
 """Connections, and what their failures mean.
 
-Nothing here outlives a transaction (no session settings, locks or prepared statements), so a pooler in
+Nothing that a pooler would lose outlives a transaction (settings, locks or prepared statements), so one in
 transaction mode may sit in between.
 """
 
@@ -93,7 +93,7 @@ def connect(url: str, deadline: float = 600.0, pool_size: int = 5) -> Engine:
 
 
 def _use_readable_styles(connection: _Connection) -> None:
-    """psycopg reads times only in Postgres's default styles. PgBouncer tracks these two for each client."""
+    """psycopg reads times only in Postgres's default styles. A recent PgBouncer keeps both per client."""
     for name, style in (("DateStyle", "ISO"), ("IntervalStyle", "postgres")):
         if (connection.info.parameter_status(name) or style).partition(",")[0] != style:
             connection.execute(f"SET {name} = {style}")
