@@ -1,6 +1,7 @@
 """A domain: how pages are read, and which searches make one journey."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
 from hashlib import sha256
 from typing import Any
@@ -45,7 +46,7 @@ class Domain:
             sorted(journey.within_days.items()),
             sorted(journey.within_miles.items()),
         )
-        self._match_readers = [
+        self._match_readers: list[tuple[str, Callable[[Any], Any]]] = [
             *((field, identity) for field in same),
             *((field, partial(self._day_or_text, field)) for field, _ in dates),
             *((field, airports.code.one) for field, _ in places),

@@ -87,7 +87,7 @@ class SearchLog:
             "page_id", None if "page_id" in self._columns.has else page.get("event_id")
         )
         event_id = _text(page.get("event_id") or common["page_id"])
-        event = {
+        event: Row = {
             name: page[name]
             for name in ("query", "offers", "page_type", "filters", "discount")
             if name in page
