@@ -23,17 +23,19 @@ def _predictor(linear: Doubles, hidden: Doubles | None = None) -> Doubles:
 class _Binaries:
     def __init__(self) -> None:
         self._moments: list[Doubles] = []
-        self._rows: list[tuple[float, float, float, int]] = []
+        self._rows: list[tuple[float, float, float]] = []
+        self._customers: list[int] = []
 
     def add(self, evidence: Evidence, outcome: bool, visible: float, weight: float, customer: int) -> None:
         self._moments.append(evidence.moment)
-        self._rows.append((outcome, visible, weight, customer))
+        self._rows.append((outcome, visible, weight))
+        self._customers.append(customer)
 
     def fit(self, groups: Integers, structural: int) -> Doubles:
         if not self._rows:
             return _predictor(np.eye(groups.size + 1)[structural])
-        outcomes, visible, weights, customers = np.array(self._rows).T
-        values = np.array(self._moments)
+        outcomes, visible, weights = np.array(self._rows).T
+        values, customers = np.array(self._moments), np.array(self._customers)
         linear = fit_binary(values, outcomes, visible, weights, customers, groups, structural)
 
         def loss(utilities: Singles, cases: Integers, _: Integers) -> tuple[Doubles, Doubles]:

@@ -86,8 +86,8 @@ class _Network:
         return np.concatenate([self._forward(weights, part)[0] for part in parts])
 
     def slope(self, weights: Singles, chosen: Integers) -> Singles:
-        _, slopes, hidden, own, starts = self._forward(weights, chosen)
-        slopes = slopes.astype(np.float32) / np.float32(chosen.size)
+        _, totals, hidden, own, starts = self._forward(weights, chosen)
+        slopes = (totals / chosen.size).astype(np.float32)
         inward = (hidden > 0) * slopes[:, None] * weights[:, -1]
         by_case = np.add.reduceat(inward, starts)
         bias = by_case.sum(axis=0)

@@ -133,7 +133,7 @@ def _shrink(likelihood: _Likelihood, groups: Integers, customers: Integers) -> D
     for _ in range(3):
         estimate = maximise(tempered, prior, estimate)
         scores, information = likelihood(estimate.mode)[1]()
-        scores = by_customer @ scores
+        scores = np.asarray(by_customer @ scores)
         claimed, found = (np.sum(estimate.covariance * each) for each in (information, scores.T @ scores))
         before, share = share, min(1.0, claimed / found) if found > 0 else 1.0
         if abs(share / before - 1) < 0.1:

@@ -101,3 +101,12 @@ def test_too_little_data_and_the_wrong_domain_are_refused():
         survey([guest(1)], hotels(), 0, None)
     with pytest.raises(SojournError, match="None of the fields"):
         survey([guest(seed) for seed in range(150)], hotels('[offer]\nrent = "number"'), 0, None)
+
+
+def test_what_only_one_customer_typed_is_not_kept():
+    regular = [
+        page(n * 10**6, f"p{n}", {"city": "1 Elm Road"}, filters=["near my office"]) for n in range(50)
+    ]
+    encoding = survey([regular, *map(guest, range(60))], hotels(), 0, None)
+    assert set(encoding.query[0].levels) == {"Oslo", "Lima", "Pune"}
+    assert encoding.filters == ("pool",)

@@ -44,10 +44,10 @@ def _query_traits(draws: Draws, encoding: Encoding, shares: Doubles) -> dict[str
             traits[f"high {name}"], traits[f"low {name}"] = level - shares @ level, shares @ level - level
             continue
         labels = [f"not {name}", name] if field.kind == "binary" else list(map(label, field.level_names))
-        for level, chances in zip(labels, typical[:, start:].T, strict=False):
+        for words, chances in zip(labels, typical[:, start:].T, strict=False):
             usual = shares @ chances
             lift = (chances - usual) / np.sqrt(usual * (1 - usual) + 1e-3)
-            traits[level], traits[f"often {level}"] = lift * (chances >= 0.5), lift * (chances < 0.5)
+            traits[words], traits[f"often {words}"] = lift * (chances >= 0.5), lift * (chances < 0.5)
     return traits
 
 

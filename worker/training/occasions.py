@@ -82,7 +82,7 @@ class Occasions:
             filters_used=np.array(self._filters, np.bool_),
             considered=considered,
             bought=bought,
-            matured=np.interp(age, delays.seconds, delays.share),
+            matured=np.asarray(np.interp(age, delays.seconds, delays.share)),
             page_start=_starts(pages),
             page_list=page_list,
             page_type=page_type,

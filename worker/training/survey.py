@@ -31,11 +31,14 @@ def survey(histories: Histories, domain: Domain, seed: int, previous: Encoding |
     queries: list[list[Value]] = []
     offers = _Offers(domain)
     page_types: Counter[str] = Counter()
-    filters: Counter[str] = Counter()
+    senders: list[str] = []
+    # What customers choose or type is counted by customer, so that a model quotes no one of them.
+    filters: set[tuple[str, str]] = set()
     pages = clicks = purchases = itemised = 0
     for journey in chain.from_iterable(shuffled_journeys(histories, domain, seed)):
         queries.append(journey.steps[0].search.values)
-        filters.update({name for step in journey.steps for name in step.event.filters})
+        senders.append(journey.steps[0].event.customer_id)
+        filters.update((name, senders[-1]) for step in journey.steps for name in step.event.filters)
         for step in journey.steps:
             clicks += step.offer >= 0
             pages += step.event.kind is Kind.PAGE
@@ -65,11 +68,12 @@ def survey(histories: Histories, domain: Domain, seed: int, previous: Encoding |
     references = {} if previous is None else {f.name: f.levels[:1] for f in previous.offer}
     return Encoding(
         query=tuple(
-            _query_field(*field, column) for field, column in zip(domain.query.items(), columns, strict=True)
+            _query_field(*field, column, senders)
+            for field, column in zip(domain.query.items(), columns, strict=True)
         ),
         offer=offers.fields(references),
         page_types=tuple(_commonest(page_types, MAX_PAGE_TYPES)) or ("",),
-        filters=tuple(sorted(_commonest(filters, MAX_FILTERS))),
+        filters=tuple(sorted(_commonest(Counter(name for name, _ in filters), MAX_FILTERS))),
         clicks=clicks > 0,
         purchases=purchases > 0,
         itemised=2 * itemised >= purchases,
@@ -122,9 +126,9 @@ class _Offers:
         return Field(name, "category", len(levels) > 1, levels=levels, whole=name in self._domain.whole)
 
 
-def _query_field(name: str, kind: str, values: tuple[Value, ...]) -> Field:
+def _query_field(name: str, kind: str, values: tuple[Value, ...], senders: list[str]) -> Field:
     if kind == "category":
-        levels = _levels(Counter(values), MAX_LEVELS)
+        levels = _levels(Counter(value for value, _ in set(zip(values, senders, strict=True))), MAX_LEVELS)
         return Field(name, kind, len(levels) > 1, levels=levels)
     numbers = _present(values)
     if kind == "positive":
