@@ -20,7 +20,7 @@ from model.dataset import Dataset
 from model.draws import Draws
 from model.gibbs.chain import Chain
 from model.gibbs.curvature import Curvature
-from model.gibbs.diagnostics import Diagnostics, diagnose, summaries
+from model.gibbs.diagnostics import Diagnostics, summaries
 from model.gibbs.fit import sample, started
 from model.gibbs.likelihood import Likelihood
 from model.gibbs.sweep import sweep
@@ -61,6 +61,21 @@ def refit(data: Dataset, start: Draws | None, effort: float) -> tuple[Draws, flo
     return draws, median_ess(found) / cpu
 
 
+def correlation_time(trace: np.ndarray, variance: float) -> float:
+    """Sweeps for one effective draw, from a run too short to show the posterior variance by itself.
+
+    The autocorrelation comes from the variogram and the known variance. Past a quarter of the run it is taken
+    to fall exponentially. A mixture of fast and slow modes falls later than that, which flatters it.
+    """
+    correlation, sweeps = 1.0, 1.0
+    for lag in range(1, len(trace) // 4 + 1):
+        correlation = 1 - np.mean((trace[lag:] - trace[:-lag]) ** 2) / (2 * variance)
+        if correlation <= 0:
+            return sweeps
+        sweeps += 2 * correlation
+    return sweeps - 2 * correlation * lag / np.log(correlation)
+
+
 def baseline(data: Dataset, start: Draws, seconds: float) -> float:
     """Appendix B's effective draws per CPU-second. It starts in the posterior, free of charge."""
     with started(data, 2, 2, start) as chain:
@@ -70,22 +85,28 @@ def baseline(data: Dataset, start: Draws, seconds: float) -> float:
         while time.process_time() - began < seconds:
             sampler.sweep()
             history.append(summaries(data.shape, chain.state))
-    found = diagnose(history, len(history))
+    means, sds = (
+        np.einsum("dc,dck->dk", start.weights, start.theta),
+        np.sqrt(np.einsum("dkk->dk", start.sigma)),
+    )
+    variances = np.hstack([means, sds]).var(0, ddof=1)
+    traces = np.array([list(found.values()) for found in history]).T
+    sweeps = np.median([correlation_time(*each) for each in zip(traces, variances, strict=False)])
     click.echo(
         f"Appendix B: {len(history)} sweeps of {seconds / len(history):.3f} CPU-s; "
-        f"largest R-hat {max(found.rhat.values()):.2f}, median ESS {median_ess(found):.1f}"
+        f"the median summary needs {sweeps:.0f} of them for an effective draw"
     )
-    return median_ess(found) / seconds
+    return len(history) / sweeps / seconds
 
 
-def sweep_seconds(chain: Chain, sweeps: int) -> float:
-    """The median wall time of a sweep, which leaves out the rare measurements of curvature."""
-    return float(np.median([timed(lambda: sweep(chain))[1] for _ in range(sweeps)]))
+def sweep_seconds(chain: Chain) -> np.ndarray:
+    """Wall and CPU. The median of three leaves out the rare measurements of curvature."""
+    return np.median([timed(lambda: sweep(chain))[1:] for _ in range(3)], axis=0)
 
 
 def threads(data: Dataset, start: Draws) -> None:
     with started(data, 3, 1, start) as one, started(data, 3, 2, start) as two:
-        slow, fast = np.median([(sweep_seconds(one, 3), sweep_seconds(two, 3)) for _ in range(5)], axis=0)
+        slow, fast = np.median([(sweep_seconds(one)[0], sweep_seconds(two)[0]) for _ in range(5)], axis=0)
     click.echo(f"A sweep: {slow:.3f} s on one thread, {fast:.3f} s on two: {slow / fast:.2f} times as fast")
 
 
@@ -104,7 +125,7 @@ def repeated(data: Dataset, copies: int) -> Dataset:
 
 
 def scaled(data: Dataset, start: Draws, copies: int) -> tuple[float, float]:
-    """A sweep's seconds on one thread, and the peak memory, with every customer repeated."""
+    """A sweep's CPU-seconds on one thread, and the peak memory, with every customer repeated."""
     with started(data, 4, 2, start) as small:
         mu, context = np.tile(small.state.mu, (copies, 1)), np.tile(small.state.context, copies)
         likelihood = Likelihood(repeated(data, copies))
@@ -112,7 +133,7 @@ def scaled(data: Dataset, start: Draws, copies: int) -> tuple[float, float]:
         chain = Chain(
             likelihood, small.priors, replace(small.state, mu=mu, context=context), curvature, small.random
         )
-        return sweep_seconds(chain, 3), peak_gigabytes()
+        return sweep_seconds(chain)[1], peak_gigabytes()
 
 
 @click.command()

@@ -18,7 +18,7 @@ _JOURNEYS_A_CONTEXT = 150
 _MOST_CLUSTERS = 16
 _CLUSTERING_SWEEPS = 60
 _NEWTON_STEPS = 12
-_SETTLING_SWEEPS = 20
+_SETTLING_SWEEPS = 36
 _LEAST_SD = 0.03
 
 
@@ -94,16 +94,18 @@ def _pool(chain: Chain) -> None:
 
 
 def _settle(chain: Chain) -> None:
-    """Let the journeys and customers find their places before the global parameters listen to them."""
+    """Let the journeys and customers find their places before the global parameters listen to them.
+
+    Momentum is drawn afresh each time, or the energy of a poor start would linger in it.
+    """
     state = chain.state
-    if chain.shape.customers:
-        state.mu = chain.random.standard_normal((len(state.mu), state.factors.shape[1])) @ state.root.T
-    chain.fit, chain.gain = chain.likelihood.evaluate(state), 1.0
+    chain.fit, chain.gain = chain.likelihood.evaluate(state), 0.3
     for sweep in range(_SETTLING_SWEEPS):
-        if sweep % 8 == 0:
+        if sweep % 12 == 0:
             chain.curvature.measure(chain.likelihood, state, share=1.0)
         if chain.shape.customers:
             preferences.update_mu(chain)
+            chain.walkers["mu"].momentum = chain.random.standard_normal(chain.walkers["mu"].momentum.shape)
         if chain.shape.contexts:
             mixture.update_memberships(chain)
 

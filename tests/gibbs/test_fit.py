@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from model.draws import Draws
-from model.gibbs.fit import DRAWS, sample
+from model.gibbs.fit import DRAWS, sample, started
 from model.gibbs.likelihood import Likelihood
 from model.shape import QueryKind, Shape
-from tests.gibbs.worlds import Site, plain_world
+from tests.gibbs.worlds import Site, paper_world, plain_world
 
 KINDS = (QueryKind.CATEGORY, QueryKind.REAL, QueryKind.POSITIVE, QueryKind.REAL, QueryKind.REAL)
 SHAPE = Shape(3, 2, 1, KINDS, (3, 1, 1, 1, 1))
@@ -102,3 +102,23 @@ def test_contexts_are_found_and_keep_their_ids_in_the_next_refit():
     second, _ = quick(data, effort=0.02, seed=1, start=first)
     assert len(set(ids_of_planted(first))) == 3
     assert ids_of_planted(second) == ids_of_planted(first)
+
+
+def test_a_warm_start_from_the_truth_explains_the_data_as_the_truth_does():
+    truth, data = paper_world(0, 150)
+    values = (
+        truth.weights,
+        truth.theta,
+        truth.query,
+        truth.query_sd,
+        truth.sigma,
+        truth.rho,
+        truth.loadings,
+        0.1,
+        2.0,
+    )
+    with started(
+        data, 0, 1, Draws(data.shape, np.arange(15), *(np.array([each]) for each in values))
+    ) as chain:
+        true = chain.likelihood.evaluate(replace(chain.state, mu=truth.mu, context=truth.context))
+        assert chain.fit.log.sum() == pytest.approx(true.log.sum(), rel=0.05)
