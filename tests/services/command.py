@@ -35,6 +35,7 @@ class Sojourn:
 
     def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
         self.env = dict(env)
+        self.program = [sys.executable, "-m", "worker"]
         self._folder = folder
         self._started: list[Process] = []
 
@@ -74,7 +75,7 @@ class Sojourn:
         self, arguments: tuple, env: Mapping[str, str] | None
     ) -> tuple[list[str], dict[str, str]]:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("SOJOURN_")}
-        return [sys.executable, "-m", "worker", *map(str, arguments)], {
+        return [*self.program, *map(str, arguments)], {
             **inherited,
             **self.env,
             **(env or {}),

@@ -32,7 +32,7 @@ class Ranking:
     explanation: Explanation | None
 
 
-class _Archive:
+class Archive:
     """Earlier events, from the batch or the state where possible, since fetching asks the database."""
 
     def __init__(self, state: State, events: Sequence[Event], fetch: Fetch) -> None:
@@ -100,7 +100,7 @@ class Scorer:
 
         # A forecast is put off until something other than more browsing in its journey happens.
         waiting = None
-        archive = _Archive(state, events, fetch)
+        archive = Archive(state, events, fetch)
         for event in events:
             for move in state.tracker.advance(event, self.domain, archive):
                 if waiting and (move.facts is None or move.tally is not waiting.tally):
@@ -142,7 +142,7 @@ class Scorer:
         self, state: State, events: Sequence[Event], fetch: Fetch = _no_earlier_events
     ) -> Iterator[Move]:
         """Advance the state, pausing after each page and click."""
-        archive = _Archive(state, events, fetch)
+        archive = Archive(state, events, fetch)
         for event in events:
             for move in state.tracker.advance(event, self.domain, archive):
                 if self.inference:

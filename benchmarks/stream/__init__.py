@@ -1,0 +1,1 @@
+"""The stream benchmark: `python -m benchmarks.stream`."""

@@ -1,0 +1,215 @@
+"""One database and one topic, with real workers between them, observed from outside."""
+
+import sys
+import time
+import uuid
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+import psycopg
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient
+
+from benchmarks.stream import workload
+from benchmarks.stream.workload import Message
+from tests.services.apache_kafka import ApacheKafka
+from tests.services.command import Process, Sojourn
+from tests.services.rig import metrics
+from tests.services.waiting import wait_until
+from worker.sandbox.postgres import LocalPostgres
+from worker.store import models, schema
+from worker.store.database import connect
+
+PARTITIONS = 4
+TABLES = {  # and the ids that set a copy's rows apart
+    "events": ("sender_id", "previous_id"),
+    "customers": ("customer_id",),
+    "journeys": ("customer_id", "journey_id"),
+}
+_LOOK_EVERY = 0.005  # seconds
+
+
+class Services(NamedTuple):
+    kafka: ApacheKafka
+    postgres: LocalPostgres
+    folder: Path
+
+
+class Cost(NamedTuple):
+    events: int
+    seconds: float
+    worker_cpu: float  # all threads of all workers
+    postgres_cpu: float
+    memory: int  # the highest resident size of a worker, in bytes
+
+    @property
+    def rate(self) -> float:
+        return self.events / self.worker_cpu
+
+
+class Site:
+    def __init__(self, services: Services, name: str) -> None:
+        self._services, self._name = services, name
+        url, bootstrap = services.postgres.url_of(name), services.kafka.bootstrap
+        self.connection = psycopg.connect(url, autocommit=True)
+        self.workers: list[Process] = []
+        self._sent: Counter[int] = Counter()
+        self._producer = Producer({"bootstrap.servers": bootstrap, "compression.type": "lz4", "log_level": 0})
+        self.sojourn = Sojourn(
+            services.folder,
+            {
+                "SOJOURN_DATABASE_URL": url,
+                "SOJOURN_KAFKA_BOOTSTRAP_SERVERS": bootstrap,
+                "SOJOURN_KAFKA_GROUP_ID": name,
+                "SOJOURN_TOPIC": name,
+                "SOJOURN_REFIT": "off",
+                "SOJOURN_METRICS_PORT": "0",
+            },
+        )
+
+    def start(self, workers: int = 1, peer: bool = False, cold: bool = False) -> None:
+        """Returns once the workers have compiled and shared out the partitions."""
+        changes = [*(["--trees", workload.trees()] if peer else []), *(["--cold"] if cold else [])]
+        self.sojourn.program = [sys.executable, "-m", "benchmarks.stream.variant" if changes else "worker"]
+        self.sojourn.program += map(str, changes)
+        self.workers = [self.sojourn.start("run") for _ in range(workers)]
+
+        def settled(worker: Process) -> bool:
+            time.sleep(0.2)
+            held = [name for name in metrics(worker) if name.startswith("sojourn_lag_records:")]
+            return len(held) == PARTITIONS // workers
+
+        wait_until(lambda: all(map(settled, self.workers)), "the workers to take up their partitions", 600)
+
+    def stop(self) -> None:
+        while self.workers:
+            self.workers.pop().stop()
+
+    def drain(self, messages: Sequence[Message]) -> Cost:
+        """Produce the messages at once, and wait until they are committed."""
+        processes = [psutil.Process(worker.pid) for worker in self.workers]
+        before, memory = self._spent(processes), 0
+        for message in messages:
+            self._produce(message)
+        self._producer.flush()
+        while self._committed() != self._sent:
+            memory = max(memory, *(process.memory_info().rss for process in processes))
+            time.sleep(0.05)
+        return Cost(len(messages), *(self._spent(processes) - before), memory)
+
+    def delays(self, messages: Sequence[Message], rate: float) -> np.ndarray:
+        """Produce at an even rate. Gives the seconds from when each was due until another connection saw
+        its offset, which commits with its scores."""
+        started = time.monotonic()
+        seen: dict[int, list[float]] = {
+            partition: [0] * self._sent[partition] for partition in range(PARTITIONS)
+        }
+
+        def send() -> list[tuple[float, int, int]]:
+            places = []
+            for number, message in enumerate(messages):
+                due = started + number / rate
+                if (early := due - time.monotonic()) > 0:
+                    time.sleep(early + 0.001)
+                places.append((due, *self._produce(message)))
+            return places
+
+        with ThreadPoolExecutor(1) as pool:
+            sending = pool.submit(send)
+            while True:
+                committed = self._committed()
+                for partition, times in seen.items():
+                    times += [time.monotonic()] * (committed[partition] - len(times))
+                if sending.done() and committed == self._sent:
+                    return np.array([seen[place][offset] - due for due, place, offset in sending.result()])
+                time.sleep(_LOOK_EVERY)
+
+    def value(self, statement: str, *parameters: Any) -> Any:
+        return self.connection.execute(statement, parameters).fetchall()[0][0]
+
+    def sizes(self) -> dict[str, int]:
+        """Bytes on disk, with indexes."""
+        return {
+            name: self.value("SELECT pg_total_relation_size(%s)", f"sojourn_store.{name}") for name in TABLES
+        }
+
+    def scores_written(self) -> int:
+        """Postgres's own count. It is complete once the workers have stopped."""
+        others = "SELECT count(*) FROM pg_stat_activity WHERE datname = %s AND pid <> pg_backend_pid()"
+        wait_until(lambda: not self.value(others, self._name), "the workers' connections to close")
+        return self.value("SELECT n_tup_ins + n_tup_upd FROM pg_stat_user_tables WHERE relname = 'journeys'")
+
+    def multiply(self, copies: int) -> None:
+        """Replace what is stored with so many copies of it under other ids."""
+        for name, ids in TABLES.items():
+            table = f"sojourn_store.{name}"
+            columns = [each.name for each in self.connection.execute(f"TABLE {table} LIMIT 0").description]
+            values = ", ".join(f"{column} || '/' || n" if column in ids else column for column in columns)
+            self.connection.execute(
+                f"INSERT INTO {table} SELECT {values} FROM {table}, generate_series(1, {copies}) n;"
+                f"DELETE FROM {table} WHERE {ids[0]} NOT LIKE '%/%'"
+            )
+        self.connection.execute("VACUUM ANALYZE")
+        self.connection.execute("CHECKPOINT")
+
+    def _produce(self, message: Message) -> tuple[int, int]:
+        partition = zlib.crc32(message.customer_id.encode()) % PARTITIONS
+        self._producer.produce(self._name, message.body, message.customer_id, partition)
+        self._sent[partition] += 1
+        if self._sent[partition] % 10_000 == 0:  # before the client's queue is full
+            self._producer.flush()
+        return partition, self._sent[partition] - 1
+
+    def _committed(self) -> Counter[int]:
+        for worker in self.workers:
+            assert worker.poll() is None, worker.log
+        return Counter(
+            dict(
+                self.connection.execute("SELECT partition, next_offset FROM sojourn_store.offsets").fetchall()
+            )
+        )
+
+    def _spent(self, workers: list[psutil.Process]) -> np.ndarray:
+        server = psutil.Process(self._services.postgres.pid)
+        return np.array([time.monotonic(), _cpu(workers), _cpu([server, *server.children()])])
+
+
+def _cpu(processes: list[psutil.Process]) -> float:
+    """With that of their children who have ended."""
+    total = 0.0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+@contextmanager
+def site(services: Services, model: bool = True) -> Iterator[Site]:
+    """Fails if any event was rejected, since that is cheaper than scoring it."""
+    name = f"stream_{uuid.uuid4().hex}"
+    services.kafka.create_topic(name, PARTITIONS)
+    with psycopg.connect(services.postgres.url, autocommit=True) as server:
+        server.execute(f"CREATE DATABASE {name}")
+        engine = connect(services.postgres.url_of(name))
+        with engine.begin() as connection:
+            schema.migrate(connection)
+            if model:
+                models.activate(connection, models.save(connection, workload.model()))
+        engine.dispose()
+        made = Site(services, name)
+        try:
+            yield made
+            assert not made.value("SELECT count(*) FROM sojourn.rejected_events")
+        finally:
+            made.stop()
+            made.connection.close()
+        server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    admin = AdminClient({"bootstrap.servers": services.kafka.bootstrap})
+    admin.delete_topics([name])[name].result(60)
