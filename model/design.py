@@ -12,6 +12,7 @@ import numpy as np
 
 from model.arrays import Doubles, Integers, Singles
 from model.jit import kernel
+from model.names import find
 
 BINARY, CATEGORY, NUMBER, LOG_GAP = range(4)
 KIND, COLUMN, CENTRE, SCALE, WHOLE = range(5)
@@ -19,6 +20,7 @@ FIRST_LEG, LONE_SECOND_LEG = -1, -2
 
 _LARGEST = 1e30
 _MOST_DEVIATIONS = 8.0
+_APART = 0x2545F4914F6CDD1D  # sets the names of different legs apart
 
 
 @kernel
@@ -35,20 +37,31 @@ def tabulate(fields: Doubles, leg: int) -> Singles:
 
 
 @kernel
-def merge(table: Singles, offers: Singles, rows: Integers, leg: int) -> Singles:
-    """A copy of a table with these offers written at these rows, which may extend it."""
-    count, width = table.shape
-    for row in rows:
-        count = max(count, row + 1)
-    merged = np.empty((count, width), np.float32)
-    for row in range(table.shape[0]):
-        for field in range(width):
-            merged[row, field] = table[row, field]
-    for offer in range(rows.size):
+def merge(
+    table: Singles, names: Integers, offers: Singles, listed: Integers, start: int, stop: int, leg: int
+) -> tuple[Singles, Integers, int]:
+    """Write a run of a list's offers into a table, in place unless it must grow. An offer of the same name
+    and leg is replaced. Gives the table, its rows' names, and the row of the last offer."""
+    stop, (count, width) = min(stop, listed.size), table.shape
+    known, rows = np.empty(count + stop - start, np.int64), np.empty(stop - start, np.int64)
+    for row in range(count):
+        known[row] = names[row]
+    for offer in range(start, stop):
+        name = known[count] = np.int64(listed[offer]) + (leg - FIRST_LEG) * _APART
+        row = find(known, count, int(name))
+        rows[offer - start] = count if row < 0 else row
+        count += row < 0
+    if count > len(table):
+        before, table, names = table.ravel(), np.empty((count, width), np.float32), known[:count].copy()
+        after = table.ravel()
+        for at in range(before.size):
+            after[at] = before[at]
+    for offer in range(start, stop):
+        place = np.uint64(rows[offer - start])
         for field in range(width - 1):
-            merged[rows[offer], field] = offers[offer, field]
-        merged[rows[offer], width - 1] = leg
-    return merged
+            table[place, field] = offers[np.uint64(offer), field]
+        table[place, width - 1] = leg
+    return table, names, rows[-1]
 
 
 @kernel
@@ -58,44 +71,38 @@ def expand(table: Singles, layout: Doubles, attributes: int) -> Singles:
     A gap is measured from the table's lowest value: for one leg among the same legs, for a whole product
     among all.
     """
-    count, width = table.shape[0], layout.shape[0]
-    matrix = np.zeros((count, attributes), np.float32)
-    for field in range(width):
-        kind, column = int(layout[field, KIND]), int(layout[field, COLUMN])
-        if column < 0:
+    count, width = table.shape[0], np.uint64(layout.shape[0])
+    matrix, adds = np.zeros((count, attributes), np.float32), np.empty(attributes, np.float32)
+    for field in range(layout.shape[0]):
+        if layout[field, COLUMN] < 0:
             continue
-        lowest_first = lowest_second = math.inf
-        if kind == LOG_GAP:
-            for offer in range(count):
+        kind, column, whole = layout[field, KIND], np.uint64(layout[field, COLUMN]), layout[field, WHOLE] != 0
+        for later in range(column, attributes):  # until the next field's turn
+            adds[later] = not whole
+        if kind == CATEGORY:
+            for offer in range(count):  # without a branch: the reference level writes a zero
                 value = table[offer, field]
-                if table[offer, width] == FIRST_LEG or layout[field, WHOLE]:
-                    lowest_first = value if value < lowest_first else lowest_first
-                else:
-                    lowest_second = value if value < lowest_second else lowest_second
+                matrix[offer, column + np.uint32(value - 1 if value > 1 else 0)] = value > 0
+            continue
+        lowest_first = lowest_second = np.float32(math.inf)
+        for offer in range(count if kind == LOG_GAP else 0):
+            value = table[offer, field]
+            if whole or table[offer, width] == FIRST_LEG:
+                lowest_first = value if value < lowest_first else lowest_first
+            else:
+                lowest_second = value if value < lowest_second else lowest_second
+        centre, unit = layout[field, CENTRE], 1 / layout[field, SCALE]
         for offer in range(count):
             value = table[offer, field]
             if math.isnan(value):
                 continue
-            if kind == CATEGORY:
-                if value > 0:
-                    matrix[offer, column + int(value) - 1] = 1.0
-                continue
             if kind == LOG_GAP:
-                first = table[offer, width] == FIRST_LEG or layout[field, WHOLE]
-                value = math.log(np.float32(1.0 + (value - (lowest_first if first else lowest_second))))
-            scaled = (value - layout[field, CENTRE]) / layout[field, SCALE]
-            matrix[offer, column] = min(max(scaled, -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
+                lowest = lowest_first if whole or table[offer, width] == FIRST_LEG else lowest_second
+                value = math.log(np.float32(1) + (value - lowest))
+            matrix[offer, column] = min(max((value - centre) * unit, -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
     for offer in range(count):
-        partner = int(table[offer, width])
-        if partner < 0:
-            continue
-        end = attributes
-        for field in range(width - 1, -1, -1):
-            start = int(layout[field, COLUMN])
-            if start < 0:
-                continue
-            if not layout[field, WHOLE]:
-                for column in range(start, end):
-                    matrix[offer, column] += matrix[partner, column]
-            end = start
+        if table[offer, width] >= 0:
+            partner = np.uint64(table[offer, width])
+            for at in range(attributes):
+                matrix[offer, at] += adds[at] * matrix[partner, at]
     return matrix

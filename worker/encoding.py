@@ -1,15 +1,18 @@
 """How a domain's fields become numbers. It is learned at each refit and stored with the model."""
 
 import math
+import struct
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import repeat
+from functools import cached_property, lru_cache
+from operator import call
 
 import numpy as np
 
 from model import design
 from model.arrays import Doubles, Singles
 from model.shape import QueryKind, Shape
+from worker.domain.memo import Memo
 from worker.domain.page import Page, Value
 
 OTHER = "(other)"
@@ -28,6 +31,7 @@ _QUERY_KINDS = {
     "positive": QueryKind.POSITIVE,
 }
 _COVARIATE_LEVELS = 6
+_REMEMBERED = 1_000  # values of each query field
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,20 @@ class Field:
         return [min(max((value - self.centre) / self.scale, -4.0), 4.0)]
 
 
+_Packer = Callable[[Value], bytes]
+
+
+def _packer(field: Field, numbers: Callable[[Field, Value], list[float]]) -> _Packer:
+    """A query value's doubles. Most fields take few values, so most are looked up."""
+    return lru_cache(_REMEMBERED)(
+        lambda value: np.array(numbers(field, value) if field.used else (), np.float64).tobytes()
+    )
+
+
+def _doubles(packers: list[_Packer], values: list[Value]) -> Doubles:
+    return np.frombuffer(bytearray().join(map(call, packers, values)))
+
+
 @dataclass(frozen=True)
 class Encoding:
     query: tuple[Field, ...]  # in the domain's order, as are the offer fields
@@ -149,14 +167,22 @@ class Encoding:
         )
 
     def encode_query(self, values: list[Value]) -> Doubles:
-        pairs = zip(self.query, values, strict=True)
-        return np.array([field.variable(value) for field, value in pairs if field.used], np.float64)
+        return _doubles(self._variables, values)
 
     def covariates(self, values: list[Value]) -> Doubles:
-        pairs = zip(self.query, values, strict=True)
-        return np.array(
-            [x for field, value in pairs if field.used for x in field.covariates(value)], np.float64
-        )
+        return _doubles(self._covariates, values)
+
+    @cached_property
+    def _variables(self) -> list[_Packer]:
+        return [_packer(field, lambda each, value: [each.variable(value)]) for field in self.query]
+
+    @cached_property
+    def _covariates(self) -> list[_Packer]:
+        return [_packer(field, Field.covariates) for field in self.query]
+
+    @cached_property
+    def _coders(self) -> list[Memo[float] | None]:
+        return [Memo(field.variable) if field.kind == "category" else None for field in self.offer]
 
     def page_type(self, name: str) -> int:
         return self.page_types.index(name) if name in self.page_types else 0
@@ -166,14 +192,14 @@ class Encoding:
 
     def table(self, page: Page) -> Singles:
         """A page's offers as a table of `model.design`."""
+        values: list[Value] = []
+        for coder, column in zip(self._coders, page.fields, strict=True):
+            values += column if coder is None else coder.each(column)
         fields = np.empty((len(self.offer), len(page.offer_ids)))
-        for row, (field, values) in enumerate(zip(self.offer, page.fields, strict=True)):
-            if field.kind == "category":
-                fields[row] = np.fromiter(
-                    map(field.codes.get, values, repeat(field.unseen)), float, len(values)
-                )
-            else:
-                fields[row] = values
+        try:
+            struct.pack_into(f"{len(values)}d", fields.data, 0, *values)
+        except struct.error:  # numpy is slower, but reads a missing number as NaN
+            fields.ravel()[:] = values
         return design.tabulate(fields, design.LONE_SECOND_LEG if page.second_leg else design.FIRST_LEG)
 
     def blank(self) -> Singles:

@@ -25,10 +25,12 @@ from benchmarks.stream import workload
 from benchmarks.stream.site import Cost, Services, site
 from benchmarks.stream.workload import Message
 from tests.services.apache_kafka import apache_kafka
+from worker.domain.file import load
 from worker.events.event import SECOND
 from worker.events.fields import instant
 from worker.sandbox.postgres import local_postgres
 from worker.sandbox.server import scratch_folder
+from worker.scoring.scorer import Scorer
 
 _MB = 1e6
 _LATENCY_SECONDS = 15
@@ -75,7 +77,7 @@ class Benchmark:
     def _against_one(self, cost: Cost) -> str:
         one = self._warm[0]
         both = (cost.worker_cpu + cost.postgres_cpu) / (one.worker_cpu + one.postgres_cpu)
-        return f"{one.rate / cost.rate - 1:+.0%} CPU an event, {both - 1:+.0%} with Postgres (target: under +20%)"
+        return f"CPU {one.rate / cost.rate - 1:+.0%}, with Postgres {both - 1:+.0%} (target: under +20%)"
 
     def speed(self) -> Iterator[str]:
         for cache, cold in (("warm", False), ("cold", True)):
@@ -141,7 +143,7 @@ class Benchmark:
                 place.drain([_again(page, turn) for turn in turns for page in pages])
                 found = place.sizes()
                 sizes.append(f"{(found['customers'] + found['journeys']) / _MB:.1f}")
-        yield f"States and scores of {len(pages)} customers, every {_ROUNDS} updates: {', '.join(sizes)} MB"
+        yield f"States and scores, every {_ROUNDS} updates of each customer: {', '.join(sizes)} MB"
 
     def memory(self) -> Iterator[str]:
         """The same events again and again, each time from new customers."""
@@ -150,7 +152,8 @@ class Benchmark:
             place.start()
             for turn in range(-(-_MILLION // len(self._messages))):
                 sizes.append(place.drain([_renamed(message, turn) for message in self._messages]).memory)
-        yield f"Worker, every {len(self._messages):,} events: {', '.join(f'{size / _MB:.0f}' for size in sizes)} MB"
+        course = ", ".join(f"{size / _MB:.0f}" for size in sizes)
+        yield f"Worker, every {len(self._messages):,} events: {course} MB"
 
 
 def _again(page: dict, turn: int) -> Message:
@@ -181,6 +184,7 @@ PARTS: dict[str, Callable[[Benchmark], Iterator[str]]] = {
 def main(parts: tuple[str, ...], events: int) -> None:
     messages = workload.messages(events)
     workload.trees()
+    Scorer(load("flights"), workload.model()).warm_up()  # so that every worker finds its kernels compiled
     with apache_kafka() as kafka, local_postgres() as postgres, scratch_folder("sojourn-stream-") as folder:
         benchmark = Benchmark(Services(kafka, postgres, folder), messages)
         print(benchmark.heading())

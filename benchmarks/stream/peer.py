@@ -19,7 +19,7 @@ from worker.journeys.history import Histories, data_end, follow
 from worker.journeys.outcomes import outcomes
 from worker.journeys.tracker import Move
 from worker.scores import CustomerScore, Forecast
-from worker.scoring.considered import Considered, Listing
+from worker.scoring.considered import NO_NAMES, Considered, Listing
 from worker.scoring.inference import Fetch
 from worker.scoring.scorer import Archive, Scorer
 from worker.scoring.state import OpenJourney, State
@@ -132,8 +132,12 @@ class Peer(Scorer):
             listings = journey.listings if journey else []
             journey = OpenJourney(_NOTHING, self._unused, query, tally.searches, listings)
             state.journeys[tally.number] = journey
-        if move.page.offer_ids:
-            journey.listings = [Listing.of(move.event, move.page, self._encoding)]
+        event, page = move.event, move.page
+        if page.offer_ids:
+            table = self._encoding.table(page)
+            journey.listings = [
+                Listing(event.key, event.page_id, 0, page.second_leg, page.offer_ids, NO_NAMES, table)
+            ]
 
 
 def train(histories: Histories, domain: Domain, model: Model) -> bytes:

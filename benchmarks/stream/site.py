@@ -211,5 +211,5 @@ def site(services: Services, model: bool = True) -> Iterator[Site]:
             made.stop()
             made.connection.close()
         server.execute(f"DROP DATABASE {name} WITH (FORCE)")
-    admin = AdminClient({"bootstrap.servers": services.kafka.bootstrap})
+    admin = AdminClient({"bootstrap.servers": services.kafka.bootstrap, "log_level": 0})
     admin.delete_topics([name])[name].result(60)

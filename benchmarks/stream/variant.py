@@ -3,14 +3,14 @@
 python -m benchmarks.stream.variant [--trees FILE] [--cold] run ...
 """
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from worker import cli, ingest
+from worker import cli
 from worker.ingest import pipeline
+from worker.ingest.states import States
 from worker.store import journeys
 
 
@@ -41,7 +41,7 @@ def main(trees: Path | None, cold: bool, arguments: tuple[str, ...]) -> None:
     if trees:
         install_peer(trees)
     if cold:
-        vars(ingest)["Pipeline"] = partial(pipeline.Pipeline, cache_bytes=0)
+        vars(pipeline)["States"] = lambda scorer, room: States(scorer, 0)
     cli.main(arguments)
 
 

@@ -13,15 +13,6 @@ class Evidence(NamedTuple):
     offers: Singles  # [feature, offer] for the journey's latest list, which may be empty
 
 
-class Mark(IntEnum):
-    """What an offer on the list has meant to this customer."""
-
-    CLICKS = 0  # in this journey
-    RECENCY = 1  # 1 for the offer last clicked, 2 for the one before, 0 if never
-    CLICKED_ELSEWHERE = 2  # in the customer's other journeys
-    BOUGHT_ELSEWHERE = 3
-
-
 class Group(IntEnum):
     STRUCTURE = 0
     FUNNEL = 1

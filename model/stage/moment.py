@@ -7,6 +7,7 @@ import numpy as np
 from model.arrays import Doubles, Integers, Singles
 from model.facts import HISTORY, F, Facts
 from model.jit import inlined, kernel
+from model.names import Click
 from model.stage.features import Group
 
 PURCHASE, CHAIN, ANY_CLICK = range(3)
@@ -17,6 +18,7 @@ _UNITS = np.ones(_FACTS)
 _UNITS[[F.page_time, F.visit_time, F.age]] = 60.0
 _UNITS[[F.away, F.away_total, F.time_left, F.since_other, F.since_purchase, F.tenure]] = 86_400.0
 _OPTIONAL = np.array([F.time_left, F.since_other, F.since_purchase])
+_SHORTLIST = 16  # the latest clicks
 _PAGE_TYPES = 3  # rarer ones count as the last of these
 
 _GROUPS = (
@@ -53,7 +55,7 @@ def moment_features(
     shortlist: Integers,
     preferences: Singles,
 ) -> Doubles:
-    """`shortlist` has a row of `considered` and a page type for each recent click, the latest last.
+    """`shortlist` is the journey's recent clicks, on rows of `considered`.
     `preferences` is the posterior mean of the attributes' weights and the purchase intercept."""
     count, attributes = p_click.size, considered.shape[1]
     out = np.zeros(_FIXED + covariates.size + attributes)
@@ -67,7 +69,7 @@ def moment_features(
 
     for fact in range(_FACTS):
         value = facts[fact] / _UNITS[fact]
-        out[at + fact] = 0.0 if math.isnan(value) else value if fact == F.discount else math.log1p(value)
+        out[at + fact] = 0.0 if math.isnan(value) else value if fact == F.discount else math.log(1 + value)
     at += _FACTS
     for fact in _OPTIONAL:
         out[at] = math.isnan(facts[fact])
@@ -91,8 +93,10 @@ def moment_features(
     at += 3
 
     # Buyers mostly buy what they clicked, so the worth of those offers says more than that of the whole set.
-    for pick in range(shortlist.size // 2):
-        row, slot = shortlist[2 * pick], at + 2 * min(shortlist[2 * pick + 1], _PAGE_TYPES - 1)
+    first = max(len(shortlist) - _SHORTLIST, 0)
+    for pick in range(first, len(shortlist)):
+        row = shortlist[pick, Click.ROW.value]
+        slot = at + 2 * min(shortlist[pick, Click.PAGE_TYPE.value], _PAGE_TYPES - 1)
         worth = 0.0
         for attribute in range(attributes):
             worth += considered[row, attribute] * preferences[attribute]
@@ -102,7 +106,7 @@ def moment_features(
         out[slot] = 1.0
         latest = at + 2 * _PAGE_TYPES
         out[latest], out[latest + 1], out[latest + 2] = worth, utility, utility * facts[F.is_click]
-        out[latest + 3] = max(out[latest + 3], utility) if pick else utility
+        out[latest + 3] = max(out[latest + 3], utility) if pick > first else utility
     for covariate in range(covariates.size):
         out[_FIXED + covariate] = covariates[covariate]
     return out

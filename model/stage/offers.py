@@ -8,7 +8,8 @@ from model import design
 from model.arrays import Doubles, Integers, Singles
 from model.facts import F
 from model.jit import inlined, kernel
-from model.stage.features import Group, Mark
+from model.names import Click, find
+from model.stage.features import Group
 
 CHOICE, CLICK, LOG_POSITION = range(3)
 """The two structural log chances, and the first feature of position."""
@@ -24,6 +25,14 @@ _GROUPS = (
 _FIXED = len(_GROUPS)
 _CURVES = 6
 
+# What an offer on the list has meant to this customer. Recency is 1 for the offer last clicked in this
+# journey, 2 for the one before, and 0 if never.
+_CLICKS, _RECENCY, _CLICKED_ELSEWHERE, _BOUGHT_ELSEWHERE = range(4)
+
+Past = tuple[Integers, Integers, Integers, int]
+"""The journey's recent clicks; the offers that the customer has clicked, and bought, each as its name and
+its journey; and this journey's number."""
+
 
 def offer_groups(layout: Doubles, attributes: int) -> Integers:
     numeric = int(np.isin(layout[:, design.KIND], (design.NUMBER, design.LOG_GAP)).sum())
@@ -38,7 +47,31 @@ def offer_groups(layout: Doubles, attributes: int) -> Integers:
 @inlined
 def _level(value: float, kind: int, scale: float) -> float:
     """A scale on which differences mean the same in any list: logarithmic for prices and the like."""
-    return math.log1p(max(value, 0.0)) if kind == design.LOG_GAP else value / scale
+    return math.log(np.float32(1 + max(value, 0.0))) if kind == design.LOG_GAP else value / scale
+
+
+@kernel
+def _marks(listed: Integers, second_leg: bool, past: Past) -> tuple[Singles, int]:
+    """[offer, mark], and the considered row of the latest click on this leg, or -1."""
+    clicks, clicked, bought, journey = past
+    marks, anchor, distinct = np.zeros((listed.size, 4), np.float32), -1, 0
+    met = np.empty(len(clicks), np.int64)
+    for click in range(len(clicks) - 1, -1, -1):
+        if clicks[click, Click.SECOND_LEG.value] != second_leg:
+            continue
+        name = met[distinct] = clicks[click, Click.NAME.value]
+        anchor = anchor if distinct else clicks[click, Click.ROW.value]
+        distinct += find(met, distinct, name) < 0
+        offer = find(listed, listed.size, name)
+        if offer >= 0:
+            marks[offer, _CLICKS] += 1
+            marks[offer, _RECENCY] = marks[offer, _RECENCY] or distinct
+    for mark, log in ((_CLICKED_ELSEWHERE, clicked), (_BOUGHT_ELSEWHERE, bought)):
+        for row in range(len(log)):
+            offer = find(listed, listed.size, log[row, 0])
+            if offer >= 0:
+                marks[offer, mark] = log[row, 1] != journey
+    return marks, anchor
 
 
 @kernel
@@ -48,17 +81,20 @@ def offer_features(
     matrix: Singles,
     p_click: Singles,
     p_choice: Singles,
-    marks: Singles,
-    anchor: Singles,
+    listed: Integers,
+    past: Past,
+    considered: Singles,
     layout: Doubles,
 ) -> Singles:
-    """[feature, offer]."""
+    """[feature, offer]. `listed` holds the offers' names, and `considered` is that set's table."""
     count, attributes = matrix.shape
     fields, numeric, last = layout.shape[0], 0, -1
+    second_leg = count > 0 and table[0, fields] != design.FIRST_LEG
+    marks, anchor = _marks(listed, second_leg, past)
     for field in range(fields):
         numeric += layout[field, design.KIND] >= design.NUMBER
     for offer in range(count):
-        if marks[offer, Mark.RECENCY.value] == 1:
+        if marks[offer, _RECENCY] == 1:
             last = offer
     out = np.zeros((_FIXED + attributes + fields + _CURVES * numeric, count), np.float32)
     has_clicks, just_clicked, known = (
@@ -68,16 +104,16 @@ def offer_features(
     )
     for offer in range(count):
         choice, depth = math.log(p_choice[offer]), math.log(np.float32(offer + 1))
-        clicks, second_leg = marks[offer, Mark.CLICKS.value], table[offer, fields] != design.FIRST_LEG
+        clicks = marks[offer, _CLICKS]
         out[0, offer], out[1, offer] = choice, math.log(p_click[offer])
         out[2, offer], out[3, offer] = depth, offer == 0
         out[4, offer], out[5, offer] = offer / count, offer == count - 1
         if clicks > 0:
             out[6, offer], out[7, offer], out[8, offer] = 1.0, offer == last, math.log(clicks)
             out[9, offer], out[10, offer] = offer == last and just_clicked, just_clicked
-            out[11, offer] = marks[offer, Mark.RECENCY.value] == 2
-        out[12, offer] = marks[offer, Mark.CLICKED_ELSEWHERE.value]
-        out[13, offer] = marks[offer, Mark.BOUGHT_ELSEWHERE.value]
+            out[11, offer] = marks[offer, _RECENCY] == 2
+        out[12, offer] = marks[offer, _CLICKED_ELSEWHERE]
+        out[13, offer] = marks[offer, _BOUGHT_ELSEWHERE]
         if last >= 0:
             out[14, offer], out[15, offer] = offer == last + 1, offer > last
             out[16, offer], out[17, offer] = math.log(np.float32(max(abs(offer - last), 1))), depth
@@ -93,7 +129,7 @@ def offer_features(
     likeness = _FIXED + attributes
     curves = likeness + fields
     for field in range(fields):
-        reference = anchor[field] if anchor.size else math.nan
+        reference = considered[anchor, field] if anchor >= 0 else math.nan
         if layout[field, design.KIND] < design.NUMBER:
             for offer in range(count):
                 out[likeness + field, offer] = table[offer, field] == reference

@@ -1,14 +1,16 @@
 """What each move of a journey tells the model, and what the model then expects."""
 
 from collections.abc import Callable
+from struct import Struct
 
 import numpy as np
 
+from model import names
 from model.arrays import Singles
 from model.dataset import LEAVE, NO_PURCHASE, SEARCH
 from model.facts import Facts
 from model.online.filter import Belief, Filter, Pending
-from model.stage.features import Evidence, Mark
+from model.stage.features import Evidence
 from model.stage.moment import moment_features
 from model.stage.offers import offer_features
 from model.visits.scores import Score
@@ -19,12 +21,15 @@ from worker.fitted import Model
 from worker.journeys.history import position
 from worker.journeys.tally import Tally, without_history
 from worker.journeys.tracker import Move
-from worker.scoring.considered import Considered, Listing, trim
+from worker.scoring.considered import NO_NAMES, Considered, Listing
 from worker.scoring.state import OpenJourney, State
 
 Fetch = Callable[[EventKey], Event]
 
+_REMEMBERED = 64  # offers clicked, and offers bought
 _NOTHING = np.empty(0, np.float32)
+_FACTS = Struct(f"{len(Facts._fields)}d")  # thrice as quick as numpy at reading a named tuple
+_EVENTUAL = int(Score.EVENTUAL_PURCHASE)
 
 
 class Inference:
@@ -37,7 +42,7 @@ class Inference:
         self._blank = self.encoding.expand(self.encoding.blank())
 
     def rehearse(self) -> None:
-        """Call the kernels that lie outside the filter, on a page of one blank offer."""
+        """Call the kernels that lie outside the filter, on a page of one blank offer and a click on it."""
         search = self.domain.search({})
         event, tally = (
             Event(Kind.PAGE, "", "", 0, offer_ids=[""]),
@@ -46,6 +51,8 @@ class Inference:
         page = Page(search, "", False, [""], [[None]] * len(self.encoding.offer))
         move = Move(event, tally, event.key, [], Facts._make([1.0] * len(Facts._fields)), page)
         state = State(belief=self.filter.customer())
+        self.observe(state, move, {event.key: event}.__getitem__)
+        move.event, move.page = Event(Kind.CLICK, "", "", 0, offer_id=""), None
         self.observe(state, move, {event.key: event}.__getitem__)
         self.model.stage.apply(self.expect(state, move)[-1])
 
@@ -58,8 +65,8 @@ class Inference:
             self._close(state, expired, None, fetch)
         if event.kind is Kind.PURCHASE:
             if event.offer_id is not None and self.shape.customers:
-                state.bought[event.offer_id] = tally.number
-                trim(state.bought)
+                bought = names.names([event.offer_id]).item(), tally.number
+                state.bought = names.append(state.bought, bought, _REMEMBERED, True)
             # A journey that had expired is already part of the customer's belief.
             return self._close(state, tally, move, fetch) if tally.number in state.journeys else None
         if tally.depth == 1 and len(state.journeys) > 1:
@@ -92,28 +99,33 @@ class Inference:
         """After a page or click: the belief, the visit scores, the latest list, and the stage's input."""
         assert move.facts is not None
         journey = state.journeys[move.tally.number]
-        considered = journey.considered
-        facts = np.array(move.facts if self.shape.customers else without_history(move.facts), np.float64)
-        visit = self.model.visits.score(facts, journey.covariates)
+        encoding, considered, covariates = self.encoding, journey.considered, journey.covariates
+        facts = np.empty(len(move.facts))
+        _FACTS.pack_into(
+            facts.data, 0, *(move.facts if self.shape.customers else without_history(move.facts))
+        )
+        visit = self.model.visits.score(facts, covariates)
         listing = journey.listings[-1] if journey.listings else None
         if listing is None:
-            table, matrix, page_type = considered.table[:0], self._blank, 0
-            marks, anchor = np.zeros((1, len(Mark)), np.float32), _NOTHING
+            table, listed, matrix, page_type = considered.table[:0], NO_NAMES, self._blank, 0
+            before = np.zeros(1, np.bool_)
         else:
-            table, matrix, page_type = listing.table, self.encoding.expand(listing.table), listing.page_type
-            marks, anchor = _marks(state, move.tally.number, listing), considered.anchor(listing)
-        basket = considered.matrix(self.encoding)
-        outlook = self.filter.forecast(
-            state.belief, journey.belief, matrix, page_type, marks[:, 0] > 0, basket
+            table, listed, page_type = listing.table, listing.names, listing.page_type
+            matrix, before = encoding.expand(table), considered.clicked_before(listing)
+        basket = considered.matrix(encoding)
+        belief, p_purchase, p_click, p_choice = self.filter.forecast(
+            state.belief, journey.belief, matrix, page_type, before, basket
         )
-        belief, p_click, p_choice = outlook.belief, outlook.p_click, outlook.p_choice
         if listing is None:
             matrix, p_click, p_choice = matrix[:0], _NOTHING, _NOTHING
-        shortlist = np.array(considered.shortlist if self.encoding.itemised else (), np.int64)
-        chances = outlook.p_purchase, float(visit[Score.EVENTUAL_PURCHASE]), p_click, p_choice
+        shortlist = considered.clicks if encoding.itemised else considered.clicks[:0]
+        chances = p_purchase, visit.item(_EVENTUAL), p_click, p_choice
+        past = considered.clicks, state.clicked, state.bought, move.tally.number
         evidence = Evidence(
-            moment_features(facts, journey.covariates, *chances, page_type, basket, shortlist, belief.mean),
-            offer_features(facts, table, matrix, p_click, p_choice, marks, anchor, self.encoding.layout),
+            moment_features(facts, covariates, *chances, page_type, basket, shortlist, belief.mean),
+            offer_features(
+                facts, table, matrix, p_click, p_choice, listed, past, considered.table, encoding.layout
+            ),
         )
         return belief, visit, listing, evidence
 
@@ -162,8 +174,8 @@ class Inference:
         self._choose(state, journey, listing, offer)
         journey.considered.click(listing, offer)
         if self.shape.customers:
-            state.clicked.setdefault(listing.offer_ids[offer], move.tally.number)
-            trim(state.clicked)
+            clicked = listing.names.item(offer), move.tally.number
+            state.clicked = names.append(state.clicked, clicked, _REMEMBERED, True)
 
     def _close(self, state: State, tally: Tally, purchase: Move | None, fetch: Fetch) -> Belief:
         journey = self._attend(state, tally)
@@ -179,21 +191,3 @@ class Inference:
         return self.filter.close(
             state.belief, journey.belief, journey.considered.matrix(self.encoding), bought, unused
         )
-
-
-def _marks(state: State, journey: int, listing: Listing) -> Singles:
-    ids = listing.offer_ids
-    marks = np.zeros((len(ids), len(Mark)), np.float32)
-    clicked = state.journeys[journey].considered.clicked[listing.second_leg]
-    if clicked or state.clicked or state.bought:
-        shown = set(ids)
-        for recency, (offer_id, count) in enumerate(reversed(clicked.items()), 1):
-            if offer_id in shown:
-                marks[ids.index(offer_id), :2] = count, recency
-        for mark, remembered in (
-            (Mark.CLICKED_ELSEWHERE, state.clicked),
-            (Mark.BOUGHT_ELSEWHERE, state.bought),
-        ):
-            for offer_id in shown.intersection(remembered):
-                marks[ids.index(offer_id), mark] = remembered[offer_id] != journey
-    return marks

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from model.online.filter import Belief
 from worker import packing
 from worker.domain.domain import Domain
@@ -86,36 +84,25 @@ class Scorer:
 
         How events are cut into calls changes nothing.
         """
+        inference, archive = self.inference, Archive(state, events, fetch)
         scores: dict[int, JourneyScore] = {}
-        belief = None
-
-        def note(move: Move, final: Belief | None) -> None:
-            nonlocal belief
-            score, believed = self._score(state, move, final)
-            if earlier := scores.get(move.tally.number):
-                score.forecast = score.forecast or earlier.forecast
-                score.posterior = score.posterior or earlier.posterior
-            scores[move.tally.number] = score
-            belief = believed or belief
-
-        # A forecast is put off until something other than more browsing in its journey happens.
-        waiting = None
-        archive = Archive(state, events, fetch)
+        belief = waiting = None
         for event in events:
             for move in state.tracker.advance(event, self.domain, archive):
+                # A forecast is put off until something other than more browsing in its journey happens.
                 if waiting and (move.facts is None or move.tally is not waiting.tally):
-                    note(waiting, None)
-                final = self.inference.observe(state, move, archive.event) if self.inference else None
+                    belief = self._note(scores, state, waiting, None) or belief
+                final = inference.observe(state, move, archive.event) if inference else None
                 waiting = move if move.facts else None
                 if not waiting:
-                    note(move, final)
+                    belief = self._note(scores, state, move, final) or belief
         if waiting:
-            note(waiting, None)
+            belief = self._note(scores, state, waiting, None) or belief
         mean = sd = None
-        if belief is not None and self.model is not None:
-            scales = self.model.encoding.scales
+        if belief is not None and inference is not None:
+            scales = inference.encoding.scales
             mean, sd = belief.own_mean[:-1] / scales, belief.own_sd[:-1] / scales
-        return CustomerScore(list(scores.values()), mean, sd, state.tracker.orphans, state.tracker.unscored)
+        return CustomerScore([*scores.values()], mean, sd, state.tracker.orphans, state.tracker.unscored)
 
     def replay(self, events: Sequence[Event]) -> list[Trace]:
         """A customer's whole history, with the scores that each page and click had at the time."""
@@ -150,6 +137,16 @@ class Scorer:
                 if move.facts:
                     yield move
 
+    def _note(
+        self, scores: dict[int, JourneyScore], state: State, move: Move, final: Belief | None
+    ) -> Belief | None:
+        score, belief = self._score(state, move, final)
+        if earlier := scores.get(move.tally.number):
+            score.forecast = score.forecast or earlier.forecast
+            score.posterior = score.posterior or earlier.posterior
+        scores[move.tally.number] = score
+        return belief
+
     def _score(self, state: State, move: Move, belief: Belief | None) -> tuple[JourneyScore, Belief | None]:
         tally = move.tally
         score = JourneyScore(
@@ -173,7 +170,7 @@ class Scorer:
             score.forecast = Forecast(p_purchase, visit, page_id, offer_ids, p_click, p_choice)
         if belief is not None:
             scales = model.encoding.scales
-            context_id = model.contexts[np.ndarray.argmax(belief.contexts)].id
+            context_id = model.contexts[belief.contexts.argmax()].id
             score.posterior = Posterior(
                 belief.contexts, context_id, belief.mean[:-1] / scales, belief.sd[:-1] / scales
             )

@@ -3,13 +3,15 @@
 import msgspec
 import numpy as np
 
-from model.arrays import Doubles, Singles
+from model.arrays import Doubles, Integers, Singles
 from worker.events.event import Order
 from worker.journeys.tracker import Tracker
 from worker.scoring.considered import Considered, Listing
 
-FORMAT = 1
+FORMAT = 2
 """Raise it when the state's layout or meaning changes, and stored states are rebuilt before use."""
+
+_NO_OFFERS = np.empty((0, 2), np.int64)
 
 
 class OpenJourney(msgspec.Struct, array_like=True, gc=False):
@@ -30,8 +32,9 @@ class State(msgspec.Struct, array_like=True):
     belief: Singles = msgspec.field(default_factory=lambda: np.empty(0, np.float32))
     journeys: dict[int, OpenJourney] = {}  # by the tally's number
     attended: int = -1  # the journey that the customer's belief is arranged around
-    clicked: dict[str, int] = {}  # recent offers, and the journey in which each was first clicked
-    bought: dict[str, int] = {}
+    # Recent offers' names, each with the journey in which it was first clicked, or bought.
+    clicked: Integers = _NO_OFFERS
+    bought: Integers = _NO_OFFERS
 
     @property
     def last(self) -> Order | None:

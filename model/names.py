@@ -1,0 +1,71 @@
+"""Offers' ids as 64-bit digests, so that kernels can tell which offers a customer has met before."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from model.arrays import Flags, Integers
+from model.jit import inlined, kernel
+
+_BASIS, _PRIME = np.uint64(0xCBF29CE484222325).astype(np.int64), 0x100000001B3  # FNV-1a
+
+
+class Click(IntEnum):
+    """The columns of a journey's recent clicks, which have the latest last."""
+
+    NAME = 0
+    SECOND_LEG = 1
+    ROW = 2  # in the considered set
+    PAGE_TYPE = 3
+
+
+def names(offer_ids: list[str]) -> Integers:
+    """At least one id, and none with a NUL."""
+    return _digests("\0".join(offer_ids).encode(), len(offer_ids))
+
+
+@kernel
+def _digests(joined: bytes, count: int) -> Integers:
+    out, at, digest = np.empty(count, np.int64), 0, _BASIS
+    for byte in joined:
+        if byte:
+            digest = (digest ^ byte) * _PRIME
+        else:
+            out[at], digest = digest, _BASIS
+            at = min(at + 1, count - 1)
+    out[at] = digest
+    return out
+
+
+@inlined
+def find(listed: Integers, count: int, name: int) -> int:
+    """Where a name is among the first `count`, or -1. It never stops early, so that it is vectorised."""
+    found = -1
+    for at in range(count):
+        found = max(found, at if listed[np.uint64(at)] == name else -1)
+    return found
+
+
+@kernel
+def clicked_before(listed: Integers, second_leg: bool, clicks: Integers) -> Flags:
+    flags = np.zeros(listed.size, np.bool_)
+    for click in range(len(clicks)):
+        offer = find(listed, listed.size, clicks[click, Click.NAME.value])
+        if offer >= 0 and clicks[click, Click.SECOND_LEG.value] == second_leg:
+            flags[offer] = True
+    return flags
+
+
+@kernel
+def append(log: Integers, entry: tuple[int, ...], most: int, unique: bool) -> Integers:
+    """A log with one more row, less the oldest past `most`. If `unique`, a name keeps its first row."""
+    for row in range(len(log) * unique):
+        if log[row, 0] == entry[0]:
+            return log
+    kept = min(len(log), most - 1)
+    longer = np.empty((kept + 1, len(entry)), np.int64)
+    for column in range(len(entry)):
+        for row in range(kept):
+            longer[row, column] = log[len(log) - kept + row, column]
+        longer[kept, column] = entry[column]
+    return longer
