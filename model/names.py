@@ -19,9 +19,9 @@ class Click(IntEnum):
     PAGE_TYPE = 3
 
 
-def names(offer_ids: list[str]) -> Integers:
-    """At least one id, and none with a NUL."""
-    return _digests("\0".join(offer_ids).encode(), len(offer_ids))
+def names(offer_ids: str, count: int = 1) -> Integers:
+    """Of so many ids, with a NUL between each two."""
+    return _digests(offer_ids.encode(), count)
 
 
 @kernel

@@ -22,7 +22,7 @@ import msgspec
 import numpy as np
 
 from benchmarks.stream import workload
-from benchmarks.stream.site import Cost, Services, site
+from benchmarks.stream.site import BATCH, Cost, Services, site
 from benchmarks.stream.workload import Message
 from tests.services.apache_kafka import apache_kafka
 from worker.domain.file import load
@@ -49,7 +49,8 @@ class Benchmark:
         return (
             f"{len(self._messages):,} events of {len(customers):,} customers; {self._pages:,} pages of "
             f"{self._offers / self._pages:.0f} offers; {len(model.encoding.attributes)} attributes and "
-            f"{len(model.encoding.references)} reference levels, {len(model.contexts)} contexts\n\n"
+            f"{len(model.encoding.references)} reference levels, {len(model.contexts)} contexts; "
+            f"batches of {BATCH}\n\n"
             f"{'':<22}{'events':>8}{'offers':>10}{'worker':>8}{'Postgres':>10}{'events':>8}{'scores':>10}{'MB':>6}\n"
             f"{'':<22}{'a CPU-second':>18}{'CPU µs an event':>18}{'a sec.':>8}{'an event':>10}"
         )
@@ -120,7 +121,7 @@ class Benchmark:
         yield f"{customers:,} customers stored: {self._against_one(cost)}"
 
     def import_(self) -> Iterator[str]:
-        """Importing a file of one event measures the start-up."""
+        """A file of one event measures the start-up. Unlike `run`, this counts saving the states on exit."""
         file, spent = self._services.folder / "events.jsonl", []
         with site(self._services) as place:
             for part in (self._messages[:1], self._messages[1:2], self._messages[2:]):

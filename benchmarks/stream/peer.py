@@ -51,10 +51,10 @@ class Rows:
         self._tables.append(self._blank)
         end = self.starts[-1] + 1
         for listing in journey.listings:
-            ids = listing.offer_ids
+            ids = listing.offer_ids if move.tally.clicked else []
             self._tables.append(listing.table)
             self._clicked += [end + ids.index(offer_id) for offer_id in move.tally.clicked if offer_id in ids]
-            end += len(ids)
+            end += len(listing.table)
         self.starts.append(end)
 
     def matrix(self) -> Singles:
@@ -134,9 +134,9 @@ class Peer(Scorer):
             state.journeys[tally.number] = journey
         event, page = move.event, move.page
         if page.offer_ids:
-            table = self._encoding.table(page)
+            joined, table = "\0".join(page.offer_ids), self._encoding.table(page)
             journey.listings = [
-                Listing(event.key, event.page_id, 0, page.second_leg, page.offer_ids, NO_NAMES, table)
+                Listing(event.key, event.page_id, 0, page.second_leg, joined, NO_NAMES, table)
             ]
 
 

@@ -21,8 +21,8 @@ from worker.fitted import Model
 from worker.sandbox.simulator import simulate
 from worker.training.fit import Options, fit
 
-BROWSING = 4_000
-"""Customers who take turns. Each of four partitions then has a batch's worth of different ones."""
+BROWSING = 2_000
+"""Customers who take turns. Their states fit a worker's cache, and each partition has a batch of them."""
 
 _ROOT = Path(__file__).parents[2]
 _FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sojourn" / "stream"

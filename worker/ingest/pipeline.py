@@ -25,7 +25,7 @@ from worker.store.vacuum import Vacuum
 
 REFOLD_BUDGET = 20_000
 """The most stored events that one batch folds again. Customers beyond it wait for `settle`."""
-CACHE_BYTES = 48 * 2**20
+CACHE_BYTES = 64 * 2**20
 _SETTLED_AT_ONCE = 200, 5_000  # customers, events
 _SAVED_AT_ONCE = 500
 _PAUSE = 4.0  # after a patient `settle`, in multiples of the time that it took

@@ -25,16 +25,19 @@ class Listing(msgspec.Struct, array_like=True, gc=False):
     page_id: str | None
     page_type: int
     second_leg: bool
-    offer_ids: list[str]
+    joined_ids: str  # a list of them would take ten times the memory
     names: Integers
     table: Singles
 
     @classmethod
     def of(cls, event: Event, page: Page, encoding: Encoding) -> "Listing":
-        page_type, ids = encoding.page_type(page.page_type), page.offer_ids
-        return cls(
-            event.key, event.page_id, page_type, page.second_leg, ids, names.names(ids), encoding.table(page)
-        )
+        page_type, joined = encoding.page_type(page.page_type), "\0".join(page.offer_ids)
+        listed = names.names(joined, len(page.offer_ids))
+        return cls(event.key, event.page_id, page_type, page.second_leg, joined, listed, encoding.table(page))
+
+    @property
+    def offer_ids(self) -> list[str]:
+        return self.joined_ids.split("\0")
 
 
 class Considered(msgspec.Struct, array_like=True, gc=False):
@@ -67,7 +70,7 @@ class Considered(msgspec.Struct, array_like=True, gc=False):
 
     def clicked_before(self, listing: Listing) -> Flags:
         if not self.clicks.size:
-            return np.zeros(len(listing.offer_ids), np.bool_)
+            return np.zeros(len(listing.names), np.bool_)
         return names.clicked_before(listing.names, listing.second_leg, self.clicks)
 
     def buy(self, listing: Listing | None, offer_id: str | None, encoding: Encoding) -> int:
@@ -76,7 +79,7 @@ class Considered(msgspec.Struct, array_like=True, gc=False):
             return 0
         if listing is not None and (offer := position(listing.offer_ids, offer_id)) >= 0:
             return self._add(listing, offer, offer + 1)
-        if offer_id is not None and (rows := np.flatnonzero(self.names == names.names([offer_id]))).size:
+        if offer_id is not None and (rows := np.flatnonzero(self.names == names.names(offer_id))).size:
             return rows.item(0)
         if self.clicks.size:
             return self.clicks.item(-1, Click.ROW)

@@ -65,7 +65,7 @@ class Inference:
             self._close(state, expired, None, fetch)
         if event.kind is Kind.PURCHASE:
             if event.offer_id is not None and self.shape.customers:
-                bought = names.names([event.offer_id]).item(), tally.number
+                bought = names.names(event.offer_id).item(), tally.number
                 state.bought = names.append(state.bought, bought, _REMEMBERED, True)
             # A journey that had expired is already part of the customer's belief.
             return self._close(state, tally, move, fetch) if tally.number in state.journeys else None
