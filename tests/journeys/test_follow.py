@@ -7,7 +7,7 @@ from worker.domain.file import load
 from worker.events.event import SECOND
 from worker.journeys.history import follow
 from worker.journeys.outcomes import outcomes
-from worker.journeys.tracker import MAX_EVENTS, MAX_OPEN
+from worker.journeys.tracker import MAX_EVENTS, MAX_OPEN, MAX_SEARCHED
 
 OSLO, LIMA = {"city": "Oslo"}, {"city": "Lima"}
 TRIP = {"origin": "JFK", "destination": "LIS", "depart": "2026-07-10", "return": "2026-07-20"}
@@ -162,3 +162,12 @@ def test_a_round_trip_buys_both_legs():
     found = [(each.bought, each.clicked) for each in outcomes(journey, (START + DAY) * SECOND)]
     assert found == [(2, 2), (2, -1), (1, 1), (1, -1), (1, -1)]
     assert {each.clicked for each in outcomes(journey, (START + 60) * SECOND)} == {None}
+
+
+@pytest.mark.parametrize(("later_lists", "clicked"), [(MAX_SEARCHED - 1, "first"), (MAX_SEARCHED, "bare29")])
+def test_an_offer_is_looked_for_on_recent_lists_only_unless_it_is_bought(later_lists, clicked):
+    events = [page(0, "first", OSLO, ["x"])]
+    events += [page(1 + n, f"list{n}", OSLO) for n in range(later_lists)]
+    events += [page(100 + n, f"bare{n}", OSLO, []) for n in range(30)]
+    (journey,) = follow([*events, click(200, None, "x"), purchase(201, None, "x")], hotels()).journeys
+    assert (journey.steps[-1].shown.page_id, journey.purchase.shown.page_id) == (clicked, "first")

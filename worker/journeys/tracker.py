@@ -19,6 +19,8 @@ MAX_ENDED = 8
 """Ended journeys kept in mind, for price checks and for purchases that come after expiry."""
 MAX_PAGES = 128
 """A click or purchase reaches this many pages back."""
+MAX_SEARCHED = 16
+"""A click without a page id is looked for on this many lists, since each may have to be fetched."""
 MAX_ORDERS = 64
 MAX_EARLY = 16
 MAX_UNPAIRED = 16
@@ -51,6 +53,7 @@ class _Seen(msgspec.Struct, array_like=True, gc=False):
     key: EventKey
     journey: int
     second_leg: bool
+    has_offers: bool
 
 
 class _Early(msgspec.Struct, array_like=True, gc=False):
@@ -182,7 +185,7 @@ class Tracker(msgspec.Struct, array_like=True):
             self.ended.remove(min(self.ended, key=lambda each: _draws_price_checks(each, now)))
 
     def _remember(self, event: Event, page: Page, journey: int) -> None:
-        self.pages.append(_Seen(event.page_id, event.key, journey, page.second_leg))
+        self.pages.append(_Seen(event.page_id, event.key, journey, page.second_leg, bool(page.offer_ids)))
         del self.pages[:-MAX_PAGES]
 
     def _find_page(self, event: Event, offer_ids: Callable[[EventKey], list[str]]) -> _Seen | None:
@@ -196,7 +199,8 @@ class Tracker(msgspec.Struct, array_like=True):
                     other = other or seen
             return other
         if event.offer_id is not None:
-            for seen in reversed(self.pages):
+            lists = [seen for seen in reversed(self.pages) if seen.has_offers]
+            for seen in lists[:MAX_SEARCHED] if event.kind is Kind.CLICK else lists:
                 if event.offer_id in offer_ids(seen.key):
                     return seen
         return self.pages[-1] if self.pages else None
