@@ -22,7 +22,7 @@ import msgspec
 import numpy as np
 
 from benchmarks.stream import workload
-from benchmarks.stream.site import BATCH, Cost, Services, site
+from benchmarks.stream.site import Cost, Services, site
 from benchmarks.stream.workload import Message
 from tests.services.apache_kafka import apache_kafka
 from worker.domain.file import load
@@ -49,8 +49,7 @@ class Benchmark:
         return (
             f"{len(self._messages):,} events of {len(customers):,} customers; {self._pages:,} pages of "
             f"{self._offers / self._pages:.0f} offers; {len(model.encoding.attributes)} attributes and "
-            f"{len(model.encoding.references)} reference levels, {len(model.contexts)} contexts; "
-            f"batches of {BATCH}\n\n"
+            f"{len(model.encoding.references)} reference levels, {len(model.contexts)} contexts\n\n"
             f"{'':<22}{'events':>8}{'offers':>10}{'worker':>8}{'Postgres':>10}{'events':>8}{'scores':>10}{'MB':>6}\n"
             f"{'':<22}{'a CPU-second':>18}{'CPU µs an event':>18}{'a sec.':>8}{'an event':>10}"
         )
@@ -130,7 +129,8 @@ class Benchmark:
                 place.sojourn("import", file)
                 spent.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
         rate = len(self._messages) / (spent[2] - spent[1])
-        yield f"Import: {rate:,.0f} events a CPU-second, {rate / self._warm[0].rate:.2f} times `run` (target: 1)"
+        ratio = rate / self._warm[0].rate
+        yield f"Import: {rate:,.0f} events a CPU-second, {ratio:.2f} times `run` (target: 1)"
 
     def growth(self) -> Iterator[str]:
         """Each customer sees one page again and again, so that only the events should grow."""
@@ -144,7 +144,7 @@ class Benchmark:
                 place.drain([_again(page, turn) for turn in turns for page in pages])
                 found = place.sizes()
                 sizes.append(f"{(found['customers'] + found['journeys']) / _MB:.1f}")
-        yield f"States and scores, every {_ROUNDS} updates of each customer: {', '.join(sizes)} MB"
+        yield f"States and scores, every {_ROUNDS} updates of a customer: {', '.join(sizes)} MB"
 
     def memory(self) -> Iterator[str]:
         """The same events again and again, each time from new customers."""

@@ -82,6 +82,7 @@ class Peer(Scorer):
         self._waiting: list[Forecast] = []
 
     def warm_up(self) -> None:
+        super().warm_up()
         self._encoding.blank()
 
     def follow(self, state: State, events: Sequence[Event], fetch: Fetch) -> Iterator[Move]:

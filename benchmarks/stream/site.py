@@ -28,7 +28,6 @@ from worker.store import models, schema
 from worker.store.database import connect
 
 PARTITIONS = 4
-BATCH = workload.BROWSING // PARTITIONS  # a larger one would hold several events of a customer, and score one
 TABLES = {  # and the ids that set a copy's rows apart
     "events": ("sender_id", "previous_id"),
     "customers": ("customer_id",),
@@ -70,7 +69,6 @@ class Site:
                 "SOJOURN_KAFKA_BOOTSTRAP_SERVERS": bootstrap,
                 "SOJOURN_KAFKA_GROUP_ID": name,
                 "SOJOURN_TOPIC": name,
-                "SOJOURN_BATCH_SIZE": str(BATCH),
                 "SOJOURN_REFIT": "off",
                 "SOJOURN_METRICS_PORT": "0",
             },

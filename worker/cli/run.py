@@ -30,9 +30,7 @@ def _setting(flag: str, **details: Any) -> Any:
 @kafka_options
 @reader_options
 @trigger_options
-@_setting(
-    "--batch-size", type=click.IntRange(1, 20_000), default=1000, help="The most records a transaction."
-)
+@_setting("--batch-size", type=click.IntRange(1, 20_000), default=500, help="The most records a transaction.")
 @_setting(
     "--linger-ms",
     type=click.IntRange(0, 2000),

@@ -61,6 +61,11 @@ class Domain:
             *((airports.within_miles, miles) for _, miles in places),
         ]
 
+    def warm_up(self) -> None:
+        """Load the airports, if journeys go by them, so that the first page does not wait for it."""
+        if any(near is airports.within_miles for near, _ in self._tolerances):
+            airports.places()
+
     def read(self, event: Event) -> Page:
         """Leaves the event unchanged. Raises SojournError only if the domain's `derive` fails."""
         if event.page is not None:

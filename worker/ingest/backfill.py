@@ -12,7 +12,7 @@ from worker.ingest.batch import Counts
 from worker.ingest.pipeline import Pipeline
 from worker.store import rejections
 
-BATCH_RECORDS = 1_000
+BATCH_RECORDS = 500
 BATCH_BYTES = 8 * 2**20
 _NEARLY_ALL = 0.95
 _ENOUGH_OF_ALL, _ENOUGH_OF_FILE = 20, 1_000  # records to judge by

@@ -75,6 +75,7 @@ class Scorer:
 
     def warm_up(self) -> None:
         """Compile or load every kernel, so that the first real event does not wait for it."""
+        self.domain.warm_up()
         if self.inference is not None:
             self.inference.filter.warm_up()
             self.inference.rehearse()
