@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from worker.cli.options import domain_option, reader_options
+from worker.cli.progress import stages
 
 
 def _number(context: click.Context, parameter: click.Parameter, value: float) -> float:
@@ -88,7 +89,6 @@ def command(
     from worker.analysis.evaluation import sources
     from worker.analysis.evaluation.backtest import Plan, evaluate
     from worker.analysis.evaluation.tables import show
-    from worker.cli.stages import stages
     from worker.domain.file import load
     from worker.events.reader import Reader
     from worker.store import settings

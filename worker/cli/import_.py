@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
+from worker.cli.counts import print_counts, settle
 from worker.cli.options import database_option, domain_option, reader_options
-from worker.cli.progress import print_counts, progress, settle
+from worker.cli.progress import progress
 from worker.errors import SojournError
 
 

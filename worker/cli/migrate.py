@@ -45,7 +45,7 @@ def command(database_url: str, domain_name: str, adopt_domain: bool, readers: tu
             settings.record_domain(connection, domain)
     click.echo(f"The schema is at revision {schema.latest()}.")
     if domain and adopt_domain:
-        from worker.cli.progress import settle
+        from worker.cli.counts import settle
         from worker.events.reader import Reader
         from worker.ingest import Pipeline
 

@@ -88,13 +88,12 @@ def rollback(**arguments: Any) -> None:
 
 
 def _switch(version: int | None, database_url: str, domain_name: str, allow_cookies: bool) -> None:
-    from worker import cpus, logs
+    from worker import cpus
     from worker.domain.file import load
     from worker.refit import switch
     from worker.store import settings
     from worker.store.database import connect
 
-    logs.configure()
     cpus.limit_blas(1)
     engine, domain = connect(database_url), load(domain_name)
     with engine.begin() as connection:

@@ -1,16 +1,10 @@
-"""Progress and counts, for the commands that put events through the pipeline."""
+"""Progress on standard error."""
 
 import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
-
-import click
-
-if TYPE_CHECKING:
-    from worker.ingest import Counts, Pipeline
+from contextlib import ExitStack, contextmanager
 
 _LOG_EVERY = 5.0  # seconds
 
@@ -42,25 +36,17 @@ def progress(task: str) -> Iterator[Callable[[float], None]]:
     yield tell
 
 
-def settle(pipeline: "Pipeline") -> "Counts":
-    """Refold every stale customer, with progress."""
-    from worker.ingest import Counts
-    from worker.store import customers
+@contextmanager
+def stages() -> Iterator[Callable[[str, float], None]]:
+    """Gives a function to call with a stage's name and the share of it that is done."""
+    with ExitStack() as stack:
+        current: dict[str, Callable[[float], None]] = {}
 
-    with pipeline.engine.connect() as connection:
-        waiting = customers.count_stale(connection)
-    if not waiting:
-        return Counts()
-    with progress(f"Rereading the events of {waiting:,} customers") as tell:
-        return pipeline.settle(progress=lambda done: tell(min(done / waiting, 1.0)))
+        def tell(stage: str, fraction: float) -> None:
+            if stage not in current:
+                stack.close()
+                current.clear()
+                current[stage] = stack.enter_context(progress(stage))
+            current[stage](fraction)
 
-
-def print_counts(counts: "Counts") -> None:
-    click.echo(f"{counts.applied:>12,}  applied")
-    click.echo(f"{counts.duplicate:>12,}  duplicate")
-    for outcome, reasons in (("skipped", counts.skipped), ("rejected", counts.rejected)):
-        click.echo(f"{reasons.total():>12,}  {outcome}")
-        for reason, count in reasons.most_common():
-            click.echo(f"{count:>16,}  {reason}")
-    if counts.rejected:
-        click.echo("The rejected records are in the view sojourn.rejected_events.")
+        yield tell

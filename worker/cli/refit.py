@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from worker.cli.options import database_option, domain_option
+from worker.cli.progress import stages
 from worker.cli.refit_options import schedule_options
 from worker.cli.rescore import rescore_aloud
 from worker.refit.schedule import Schedule
@@ -50,13 +51,12 @@ def command(
 
     A candidate that forecasts worse than the active model is kept, but does not go live.
     """
-    from worker import cpus, logs
+    from worker import cpus
     from worker.domain.file import load
     from worker.refit.due import due
     from worker.store import refits, settings
     from worker.store.database import connect
 
-    logs.configure()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lease is given back
     engine, domain = connect(database_url), load(domain_name)
     with engine.begin() as connection:
@@ -68,7 +68,6 @@ def command(
         rescoring = not wanted and refits.claim_rescoring(connection)
     cpus.limit_blas(1)  # the sampler has its own threads, and results must not depend on their number
     if wanted:
-        from worker.cli.stages import stages
         from worker.refit.job import Request, refit
 
         choices["threads"] = choices["threads"] or cpus.available()

@@ -2,8 +2,8 @@
 
 import click
 
+from worker.cli.counts import print_counts, settle
 from worker.cli.options import database_option, domain_option, reader_options
-from worker.cli.progress import print_counts, settle
 
 
 @click.group()

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from worker.cli.options import database_option, domain_option
+from worker.cli.progress import stages
 
 
 @click.command(context_settings={"show_default": True})
@@ -47,7 +48,6 @@ def command(
     from worker.analysis.promotions import Question
     from worker.analysis.report.document import report
     from worker.analysis.report.source import read
-    from worker.cli.stages import stages
     from worker.domain.file import load
     from worker.errors import SojournError
     from worker.store.database import connect

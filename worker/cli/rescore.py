@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from worker.cli.options import database_option, domain_option
+from worker.cli.progress import stages
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine
@@ -23,17 +24,15 @@ def command(database_url: str, domain_name: str, everyone: bool) -> None:
 
     It is safe beside running workers, and goes on where it left off if it was stopped.
     """
-    from worker import cpus, logs
+    from worker import cpus
     from worker.domain.file import load
     from worker.store.database import connect
 
-    logs.configure()
     cpus.limit_blas(1)
     rescore_aloud(connect(database_url), load(domain_name), everyone)
 
 
 def rescore_aloud(engine: "Engine", domain: "Domain", everyone: bool = False) -> None:
-    from worker.cli.stages import stages
     from worker.refit.rescoring import rescore
 
     with stages() as progress:

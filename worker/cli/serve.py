@@ -40,11 +40,10 @@ def command(database_url: str, domain_name: str, host: str, port: int, token: st
     require("fastapi_offline", "serve")
     require("uvicorn", "serve")
 
-    from worker import cpus, logs
+    from worker import cpus
     from worker.api.server import serve
     from worker.domain.file import load
     from worker.store.database import connect
 
-    logs.configure()
     cpus.limit_blas(1)
     serve(connect(database_url, deadline=5), load(domain_name), host, port, token)

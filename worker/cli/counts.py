@@ -1,0 +1,34 @@
+"""The last steps of the commands that put events through the pipeline."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from worker.cli.progress import progress
+
+if TYPE_CHECKING:
+    from worker.ingest import Counts, Pipeline
+
+
+def settle(pipeline: "Pipeline") -> "Counts":
+    """Refold every stale customer, with progress."""
+    from worker.ingest import Counts
+    from worker.store import customers
+
+    with pipeline.engine.connect() as connection:
+        waiting = customers.count_stale(connection)
+    if not waiting:
+        return Counts()
+    with progress(f"Rereading the events of {waiting:,} customers") as tell:
+        return pipeline.settle(progress=lambda done: tell(min(done / waiting, 1.0)))
+
+
+def print_counts(counts: "Counts") -> None:
+    click.echo(f"{counts.applied:>12,}  applied")
+    click.echo(f"{counts.duplicate:>12,}  duplicate")
+    for outcome, reasons in (("skipped", counts.skipped), ("rejected", counts.rejected)):
+        click.echo(f"{reasons.total():>12,}  {outcome}")
+        for reason, count in reasons.most_common():
+            click.echo(f"{count:>16,}  {reason}")
+    if counts.rejected:
+        click.echo("The rejected records are in the view sojourn.rejected_events.")
