@@ -6,12 +6,14 @@ from pathlib import Path
 
 import click
 
+from worker.cli.options import Number
+
 
 @click.command(context_settings={"show_default": True})
 @click.option("--keep", is_flag=True, help="Leave everything up for psql, until Ctrl-C.")
 @click.option("--customers", type=click.IntRange(100, 20_000), default=300, help="Simulated travellers.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Chooses the travellers.")
-@click.option("--effort", type=click.FloatRange(0.01, 100), default=0.5, help="Scales the refit's sweeps.")
+@click.option("--effort", type=Number(0.01, 100), default=0.5, help="Scales the refit's sweeps.")
 @click.option(
     "--report",
     type=click.Path(dir_okay=False, writable=True, resolve_path=True, path_type=Path),

@@ -1,19 +1,12 @@
 """`sojourn evaluate`"""
 
-import math
 from pathlib import Path
 from typing import Any
 
 import click
 
-from worker.cli.options import domain_option, reader_options
+from worker.cli.options import Number, domain_option, format_option, print_json, reader_options
 from worker.cli.progress import stages
-
-
-def _number(context: click.Context, parameter: click.Parameter, value: float) -> float:
-    if math.isnan(value):
-        raise click.BadParameter("it must be a number.")
-    return value
 
 
 def _instant(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
@@ -45,21 +38,17 @@ def _option(name: str, kind: click.ParamType, default: object, words: str, **mor
 )
 @domain_option
 @reader_options
-@click.option("--format", "style", type=click.Choice(["table", "json"]), default="table", show_default=True)
-@_option(
-    "--test-share", click.FloatRange(0.01, 0.99), 0.3, "The share of events after the cut.", callback=_number
-)
+@format_option("table")
+@_option("--test-share", Number(0.01, 0.99), 0.3, "The share of events after the cut.")
 @click.option("--cut", metavar="TIME", callback=_instant, help="Cut at this date or time instead.")
-@_option(
-    "--return-days", click.FloatRange(0.001, 3650), 7.0, "A return counts within this.", callback=_number
-)
+@_option("--return-days", Number(0.001, 3650), 7.0, "A return counts within this.")
 @_option("--price-field", click.STRING, "price", "The offer field that 'cheapest first' sorts by.")
 @click.option("--variants", is_flag=True, help="Also fit the model without contexts, clicks or cookies.")
 @click.option("--lightgbm/--no-lightgbm", default=True, help="Compare with LightGBM, if it is installed.")
 @_option(
     "--max-size", click.IntRange(1000, 10**12), 7_000_000, "Offers to read, past which customers are sampled."
 )
-@_option("--effort", click.FloatRange(0.01, 100), 1.0, "Scales the sampler's sweeps.", callback=_number)
+@_option("--effort", Number(0.01, 100), 1.0, "Scales the sampler's sweeps.")
 @_option("--seed", click.IntRange(0, 2**31 - 1), 0, "The same seed and events repeat a back-test.")
 @click.option("--threads", type=click.IntRange(1, 256), help="[default: the cores that the CPU quota allows]")
 def command(
@@ -68,7 +57,7 @@ def command(
     domain_name: str,
     mapping: str | None,
     registry_url: str | None,
-    style: str,
+    form: str,
     max_size: int,
     effort: float,
     seed: int,
@@ -82,7 +71,6 @@ def command(
     if not files and not database_url:
         raise click.UsageError("Name a file of events, or set SOJOURN_DATABASE_URL to use the stored ones.")
 
-    import msgspec
     from rich.console import Console
 
     from worker import cpus
@@ -110,8 +98,8 @@ def command(
             )
         result = evaluate(sample.histories, domain, plan, progress=progress)
     result.notes += sample.notes
-    if style == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(result)))
+    if form == "json":
+        print_json(result)
     else:
         console = Console(markup=False, highlight=False, emoji=False)
         if not console.is_terminal:

@@ -4,12 +4,14 @@ from typing import Any
 
 import click
 
-from worker.cli.options import database_option, domain_option
+from worker.cli.options import (
+    database_option,
+    domain_option,
+    format_option,
+    print_json,
+)
 from worker.cli.rescore import rescore_aloud
 
-_format_option = click.option(
-    "--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True
-)
 _cookies_option = click.option(
     "--allow-cookies", is_flag=True, help="Leave the privacy mode, if the model was fitted without it."
 )
@@ -17,7 +19,7 @@ _cookies_option = click.option(
 
 @click.group(invoke_without_command=True)
 @click.option("--database-url", metavar="URL", help="Postgres.  [env var: SOJOURN_DATABASE_URL]")
-@_format_option
+@format_option("text")
 @click.pass_context
 def command(context: click.Context, database_url: str | None, form: str) -> None:
     """List, activate and roll back models. By itself, it lists them."""
@@ -30,10 +32,9 @@ def command(context: click.Context, database_url: str | None, form: str) -> None
 
 @command.command("list")
 @database_option
-@_format_option
+@format_option("text")
 def list_(database_url: str, form: str) -> None:
     """List the stored models, newest first."""
-    import msgspec
 
     from worker.store import models, schema
     from worker.store.database import connect
@@ -46,7 +47,7 @@ def list_(database_url: str, form: str) -> None:
             {name: each for name, each in row._mapping.items() if name not in ("age", "has_draws")}
             for row in rows
         ]
-        click.echo(msgspec.json.format(msgspec.json.encode(shown)))
+        print_json(shown)
     elif not rows:
         click.echo("There are no models yet. `sojourn status` says why.")
     else:

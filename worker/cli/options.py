@@ -1,11 +1,22 @@
-"""Settings that several commands share. Each is a flag and an environment variable."""
+"""Options that several commands share."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Number(click.FloatRange):
+    """click's own range lets NaN through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail("it must be a number, and a finite one.", param, ctx)
+        return number
 
 
 def _require_url(context: click.Context, parameter: click.Parameter, url: str | None) -> str:
@@ -36,6 +47,24 @@ domain_option = click.option(
     metavar="NAME|FILE",
     help="'flights', or the path of a domain file.",
 )
+
+
+randomised_option = click.option(
+    "--randomised", "--randomized", is_flag=True, help="Declare that discounts were drawn at random."
+)
+
+
+def format_option(plain: str) -> Callable[[Command], Command]:
+    """Adds `form`, which is `plain` or "json"."""
+    return click.option(
+        "--format", "form", type=click.Choice([plain, "json"]), default=plain, show_default=True
+    )
+
+
+def print_json(result: object) -> None:
+    import msgspec
+
+    click.echo(msgspec.json.format(msgspec.json.encode(result)))
 
 
 def reader_options(command: Command) -> Command:

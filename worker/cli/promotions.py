@@ -1,47 +1,39 @@
 """`sojourn promotions`"""
 
-import math
-from typing import Any
-
 import click
 
-from worker.cli.options import database_option, domain_option
-
-
-def _finite(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
-    """click's ranges let NaN through."""
-    if not all(map(math.isfinite, value if parameter.multiple else [value])):
-        raise click.BadParameter("it must be a finite number.")
-    return value
+from worker.cli.options import (
+    Number,
+    database_option,
+    domain_option,
+    format_option,
+    print_json,
+    randomised_option,
+)
 
 
 @click.command()
 @database_option
 @domain_option
-@click.option("--format", "style", type=click.Choice(["table", "json"]), default="table", show_default=True)
-@click.option(
-    "--randomised", "--randomized", is_flag=True, help="Declare that discounts were drawn at random."
-)
+@format_option("table")
+@randomised_option
 @click.option(
     "--unit-cost",
-    type=click.FloatRange(0, 1e15),
-    callback=_finite,
+    type=Number(0, 1e15),
     default=0.0,
     help="What each purchase costs you. The best discount is then the best net of it.",
 )
 @click.option(
     "--top",
     "tops",
-    type=click.FloatRange(0, 1, min_open=True),
-    callback=_finite,
+    type=Number(0, 1, min_open=True),
     multiple=True,
     metavar="SHARE",
     help="A share of the likeliest returners to give a curve for. Repeatable.  [default: 0.1, 0.25, 1]",
 )
 @click.option(
     "--step",
-    type=click.FloatRange(0.01, 0.5),
-    callback=_finite,
+    type=Number(0.01, 0.5),
     default=0.1,
     show_default=True,
     help="Between the discounts listed.",
@@ -62,7 +54,7 @@ def _finite(context: click.Context, parameter: click.Parameter, value: Any) -> A
 def command(
     database_url: str,
     domain_name: str,
-    style: str,
+    form: str,
     randomised: bool,
     unit_cost: float,
     tops: tuple[float, ...],
@@ -74,7 +66,6 @@ def command(
 
     It reads the stored events, needs no refit, and stores nothing.
     """
-    import msgspec
     from rich.console import Console
 
     from worker import cpus
@@ -93,7 +84,7 @@ def command(
     result = promotions(histories, domain, question)
     if len(histories) == customers:
         result.notes.append(f"Only {customers:,} customers were read. --customers raises the limit.")
-    if style == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(result)))
+    if form == "json":
+        print_json(result)
     else:
         show(result, Console(markup=False, highlight=False))

@@ -5,7 +5,11 @@ from typing import Any
 
 import click
 
-from worker.cli.options import database_option, domain_option
+from worker.cli.options import (
+    Number,
+    database_option,
+    domain_option,
+)
 from worker.cli.progress import stages
 from worker.cli.refit_options import schedule_options
 from worker.cli.rescore import rescore_aloud
@@ -36,7 +40,7 @@ def _setting(name: str, kind: click.ParamType, words: str) -> Any:
     "seed", click.IntRange(0, 2**32 - 1), "The same seed, events and active model repeat a fit.  [default: 0]"
 )
 @_setting("threads", click.IntRange(1, 256), "[default: the cores that the CPU quota allows]")
-@_setting("effort", click.FloatRange(0.01, 100), "Scales the sampler's sweeps.  [default: 1]")
+@_setting("effort", Number(0.01, 100), "Scales the sampler's sweeps.  [default: 1]")
 @_setting(
     "max-size",
     click.IntRange(min=1000),

@@ -7,12 +7,13 @@ from typing import Any
 
 import click
 
+from worker.cli.options import Number
 from worker.refit.schedule import Schedule
 
 Command = Callable[..., Any]
 
 _MINUTE = timedelta(minutes=1)
-_MINUTES = click.FloatRange(0, 10_000_000)
+_MINUTES = Number(0, 10_000_000)
 
 
 def schedule_options(command: Command) -> Command:

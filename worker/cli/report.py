@@ -5,7 +5,11 @@ from pathlib import Path
 
 import click
 
-from worker.cli.options import database_option, domain_option
+from worker.cli.options import (
+    database_option,
+    domain_option,
+    randomised_option,
+)
 from worker.cli.progress import stages
 
 
@@ -27,9 +31,7 @@ from worker.cli.progress import stages
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Chooses the customers.")
 @click.option("--price-field", default="price", help="The offer field that holds the price.")
-@click.option(
-    "--randomised", "--randomized", is_flag=True, help="Declare that discounts were drawn at random."
-)
+@randomised_option
 def command(
     database_url: str,
     domain_name: str,

@@ -1,6 +1,5 @@
 """`sojourn simulate`"""
 
-import math
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import click
 
 from worker.cli.kafka_options import kafka_options
+from worker.cli.options import Number
 
 MAX_CUSTOMERS = 1_000_000
 
@@ -33,7 +33,7 @@ def _end(_context: click.Context, _parameter: click.Parameter, text: str) -> dat
 @click.option("--exact", is_flag=True, help="Follow the journey model exactly, for tests of recovery.")
 @click.option("--separated", is_flag=True, help="Use four well-separated contexts, not the paper's 15.")
 @click.option("--end", default="2025-11-01", callback=_end, help="When the events stop: a date, or 'now'.")
-@click.option("--days", type=click.FloatRange(1, 3650), default=210, help="How long a period they cover.")
+@click.option("--days", type=Number(1, 3650), default=210, help="How long a period they cover.")
 @kafka_options
 def command(
     customers: int,
@@ -56,8 +56,6 @@ def command(
     from worker.sandbox.simulator import Market
     from worker.sandbox.simulator.output import json_lines, write
 
-    if math.isnan(days):
-        raise click.BadParameter("give a number", param_hint="--days")
     if not out and not kafka.get("bootstrap.servers"):
         raise click.UsageError("Give --out FILE, or set SOJOURN_KAFKA_BOOTSTRAP_SERVERS to use the topic.")
     if out and truth and Path(out).resolve() == Path(truth).resolve():

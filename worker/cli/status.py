@@ -3,7 +3,12 @@
 import click
 
 from worker.cli.kafka_options import kafka_options
-from worker.cli.options import database_option, domain_option
+from worker.cli.options import (
+    database_option,
+    domain_option,
+    format_option,
+    print_json,
+)
 from worker.cli.refit_options import schedule_options
 from worker.refit.schedule import Schedule
 
@@ -13,12 +18,11 @@ from worker.refit.schedule import Schedule
 @domain_option
 @kafka_options
 @schedule_options
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@format_option("text")
 def command(
     database_url: str, domain_name: str, topic: str, kafka: dict[str, str], schedule: Schedule, form: str
 ) -> None:
     """Say what the system is doing: lag, rejections, the model and its refits."""
-    import msgspec
 
     from worker import status
     from worker.domain.file import load
@@ -30,7 +34,7 @@ def command(
         schema.check(connection)
         facts = status.gather(connection, domain, schedule, status.stream(connection, topic, kafka))
     if form == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(facts)))
+        print_json(facts)
     else:
         for heading, words in status.sentences(facts):
             click.echo(f"{heading + ':':<12}{words}")

@@ -1,11 +1,15 @@
-"""sojourn validate"""
+"""`sojourn validate`"""
 
 from itertools import islice
 
 import click
 
 from worker.cli.kafka_options import kafka_options
-from worker.cli.options import domain_option, reader_options
+from worker.cli.options import (
+    domain_option,
+    format_option,
+    reader_options,
+)
 from worker.errors import SojournError
 
 
@@ -18,7 +22,7 @@ from worker.errors import SojournError
     show_default=True,
     help="Records to read: the first of the files, or the newest of the topic.",
 )
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@format_option("text")
 @click.option("--save-domain", metavar="FILE", help="Write the suggested domain file here. Never overwrites.")
 @click.option("--strict", is_flag=True, help="Fail if there is any problem.")
 @domain_option
