@@ -81,7 +81,7 @@ def _from_text(text: str) -> int:
     moment = datetime.fromisoformat(text)
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=UTC)
-    return (moment - EPOCH) // _MICROSECOND
+    return from_datetime(moment)
 
 
 def _from_number(number: Any) -> int:
@@ -90,5 +90,13 @@ def _from_number(number: Any) -> int:
     return round(number * (SECOND if number < _FIRST_MILLISECONDS else SECOND // 1000))
 
 
+def from_datetime(moment: datetime) -> int:
+    return (moment - EPOCH) // _MICROSECOND
+
+
+def to_datetime(time: int) -> datetime:
+    return EPOCH + time * _MICROSECOND
+
+
 def time_text(time: int) -> str:
-    return (EPOCH + time * _MICROSECOND).isoformat().replace("+00:00", "Z")
+    return to_datetime(time).isoformat().replace("+00:00", "Z")

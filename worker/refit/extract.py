@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from sqlalchemy import Connection
 
-from worker.events.fields import EPOCH
+from worker.events.fields import EPOCH, from_datetime
 from worker.events.native import decode
 from worker.journeys.hindsight import with_sign_ins
 from worker.journeys.history import Histories
@@ -60,7 +60,7 @@ def extract(
     training = with_sign_ins(read, read.customer_ids, merges.sign_ins_of(connection, read.customer_ids))
     judged_ids = [] if seen_until is None else held_out or ids[:MAX_JUDGED]
     judged, _ = _read(connection, judged_ids, max_size // 4, lambda _: None)
-    now = ((census.newest_event(connection) or EPOCH) - EPOCH) // timedelta(microseconds=1)
+    now = from_datetime(census.newest_event(connection) or EPOCH)
     return Extract(training, sampled, judged, bool(held_out), now)
 
 

@@ -1,13 +1,12 @@
 """What a report is made from."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 
 from sqlalchemy import Connection
 
 from worker.domain.domain import Domain
 from worker.errors import SojournError
-from worker.events.fields import EPOCH
+from worker.events.fields import EPOCH, from_datetime
 from worker.fitted import Model
 from worker.journeys.history import Histories
 from worker.store import census, events, models, settings
@@ -30,5 +29,5 @@ def read(connection: Connection, domain: Domain, customers: int, seed: int) -> S
         raise SojournError("There is no active model to report on. Fit one with: sojourn refit")
     model = models.load(connection, version)
     histories = events.histories(connection, sample=customers, seed=seed)
-    now = ((census.newest_event(connection) or EPOCH) - EPOCH) // timedelta(microseconds=1)
+    now = from_datetime(census.newest_event(connection) or EPOCH)
     return Source(domain, version, model, histories, len(histories) == customers, now)

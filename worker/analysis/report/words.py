@@ -1,11 +1,10 @@
 """Numbers and names, as a reader would write them."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 
 from model.shape import Shape
 from worker.encoding import Encoding
-from worker.events.fields import EPOCH
+from worker.events.fields import to_datetime
 from worker.training.descriptions import label
 
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
@@ -32,7 +31,7 @@ def span(seconds: float) -> str:
 
 
 def date(time: int) -> str:
-    day = EPOCH + timedelta(microseconds=time)
+    day = to_datetime(time)
     return f"{day.day} {day:%B %Y}"
 
 

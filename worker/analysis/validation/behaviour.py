@@ -5,6 +5,7 @@ from statistics import median, quantiles
 
 import msgspec
 
+from model.facts import VISIT_GAP
 from worker.analysis.validation.finding import Cases, Finding
 from worker.domain.domain import Domain
 from worker.events.event import DAY, SECOND, Event, Kind
@@ -131,7 +132,7 @@ class Behaviour:
             "Events under a placeholder id",
             "They count as one person. Send an anonymous id.",
         )
-        if len(self._waits) >= 10 and (wait := quantiles(self._waits, n=4)[0]) > 1800 * SECOND:
+        if len(self._waits) >= 10 and (wait := quantiles(self._waits, n=4)[0]) > VISIT_GAP * SECOND:
             message = (
                 f"Three clicks in four come over {wait / SECOND / 3600:,.1f} hours after their page. "
                 "Check that both clocks are in one time zone."

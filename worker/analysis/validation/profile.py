@@ -6,14 +6,13 @@ from collections.abc import Iterable
 from statistics import median
 from typing import Any
 
+from model.facts import VISIT_GAP
 from worker.domain.values import EPOCH, column, day, identity, numbers
 from worker.events.event import DAY, SECOND, Event, Kind
 
 MAX_FIELDS = 500
 MAX_VALUES = 5_000  # distinct values kept for each field
 PRICE = re.compile(r"price|cost|fare|amount|rent|fee\b|^rate$|_rate$|^total$", re.IGNORECASE)
-
-_VISIT = 1800 * SECOND
 
 
 class Field:
@@ -51,7 +50,7 @@ class Profile:
             if event.kind is Kind.PAGE:
                 self._add_offers(event.offers)
                 if event.query:
-                    close = previous is not None and event.time - previous.time < _VISIT
+                    close = previous is not None and event.time - previous.time < VISIT_GAP * SECOND
                     self._add_query(event.query, event.time, previous.query if previous and close else None)
                     previous = event
 
