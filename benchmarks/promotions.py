@@ -9,7 +9,7 @@ import click
 
 from tests.simulator.running import Encoded
 from worker import cpus
-from worker.analysis.promotions import Question, promotions
+from worker.analysis.promotions.estimate import Question, promotions
 from worker.domain.file import load
 from worker.sandbox.simulator import Market, truth
 

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 from msgspec.structs import replace
 
 from tests.journeys.build import HOTELS, guest, hotels
-from worker.analysis.promotions import Question
+from worker.analysis.promotions.estimate import Question
 from worker.analysis.report.document import report
 from worker.analysis.report.source import Source
 from worker.events.event import Kind

@@ -9,7 +9,7 @@ from model.visits.fit import select
 from model.visits.harvest import harvest
 from model.visits.response import solve
 from tests.visits.chain import DAY, Chain, settled, simulate
-from worker.analysis.promotions import NothingToCompare, Question, analyse, priced
+from worker.analysis.promotions.estimate import NothingToCompare, Question, analyse, priced
 from worker.errors import SojournError
 
 # Purchases are commoner than in the paper, so that modest samples are ample.

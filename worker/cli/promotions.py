@@ -69,8 +69,8 @@ def command(
     from rich.console import Console
 
     from worker import cpus
-    from worker.analysis.promotions import Question, promotions
-    from worker.analysis.promotions_tables import show
+    from worker.analysis.promotions.estimate import Question, promotions
+    from worker.analysis.promotions.tables import show
     from worker.domain.file import load
     from worker.store import events, settings
     from worker.store.database import connect

@@ -47,7 +47,7 @@ def command(
         raise click.UsageError(f"Cannot write to {out.parent}. Give --out a path in a writable folder.")
 
     from worker import cpus
-    from worker.analysis.promotions import Question
+    from worker.analysis.promotions.estimate import Question
     from worker.analysis.report.document import report
     from worker.analysis.report.source import read
     from worker.domain.file import load

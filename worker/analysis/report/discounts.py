@@ -1,8 +1,8 @@
 """The response to discounts, as `sojourn promotions` estimates it."""
 
-from worker.analysis.promotions import NothingToCompare, Question, promotions
-from worker.analysis.promotions_result import Promotions
-from worker.analysis.promotions_tables import BASES
+from worker.analysis.promotions.estimate import NothingToCompare, Question, promotions
+from worker.analysis.promotions.result import Promotions
+from worker.analysis.promotions.tables import BASES
 from worker.analysis.report import charts
 from worker.analysis.report.charts import Axis, Plot
 from worker.analysis.report.markup import Section, absent, row, table, tag

@@ -5,7 +5,7 @@ from functools import partial
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
-from worker.analysis.promotions import Question
+from worker.analysis.promotions.estimate import Question
 from worker.analysis.report import contexts
 from worker.analysis.report.calibration import calibration
 from worker.analysis.report.convergence import convergence

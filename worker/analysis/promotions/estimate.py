@@ -17,7 +17,7 @@ from model.visits.flows import flows
 from model.visits.harvest import harvest
 from model.visits.response import Response, purchase_value, response, response_after_leaving
 from model.visits.scores import Score, VisitModel
-from worker.analysis.promotions_result import (
+from worker.analysis.promotions.result import (
     Basis,
     Causality,
     Curve,

@@ -4,7 +4,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from worker.analysis.promotions_result import Basis, Curve, Duration, Promotions
+from worker.analysis.promotions.result import Basis, Curve, Duration, Promotions
 
 BASES: dict[Basis, str] = {
     "revenue": "Revenue is as stated on purchases.",
