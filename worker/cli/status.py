@@ -24,17 +24,18 @@ def command(
 ) -> None:
     """Say what the system is doing: lag, rejections, the model and its refits."""
 
-    from worker import status
     from worker.domain.file import load
+    from worker.status.facts import gather, stream
+    from worker.status.words import sentences
     from worker.store import schema
     from worker.store.database import connect
 
     domain = load(domain_name)
     with connect(database_url).connect() as connection:
         schema.check(connection)
-        facts = status.gather(connection, domain, schedule, status.stream(connection, topic, kafka))
+        facts = gather(connection, domain, schedule, stream(connection, topic, kafka))
     if form == "json":
         print_json(facts)
     else:
-        for heading, words in status.sentences(facts):
+        for heading, words in sentences(facts):
             click.echo(f"{heading + ':':<12}{words}")

@@ -1,0 +1,1 @@
+"""What `sojourn status` says."""
