@@ -3,8 +3,10 @@
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+
+from worker.progress import Progress, Stages
 
 _LOG_EVERY = 5.0  # seconds
 
@@ -12,14 +14,14 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def progress(task: str) -> Iterator[Callable[[float], None]]:
+def progress(task: str) -> Iterator[Progress]:
     """A function to tell the fraction done. It draws a bar on a terminal, and otherwise logs now and then."""
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.markup import escape
-        from rich.progress import Progress
+        from rich.progress import Progress as Bars
 
-        with Progress(console=Console(stderr=True), refresh_per_second=4) as bars:
+        with Bars(console=Console(stderr=True), refresh_per_second=4) as bars:
             bar = bars.add_task(escape(task), total=1.0)
             yield lambda fraction: bars.update(bar, completed=fraction)
             bars.update(bar, completed=1.0)
@@ -37,10 +39,10 @@ def progress(task: str) -> Iterator[Callable[[float], None]]:
 
 
 @contextmanager
-def stages() -> Iterator[Callable[[str, float], None]]:
+def stages() -> Iterator[Stages]:
     """Gives a function to call with a stage's name and the share of it that is done."""
     with ExitStack() as stack:
-        current: dict[str, Callable[[float], None]] = {}
+        current: dict[str, Progress] = {}
 
         def tell(stage: str, fraction: float) -> None:
             if stage not in current:

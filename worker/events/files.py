@@ -16,8 +16,7 @@ from worker.errors import SojournError
 from worker.events.limits import MAX_RECORD_BYTES
 from worker.events.search_log import SearchLog
 from worker.events.tables import TableError, csv_table, parquet_table
-
-Progress = Callable[[float], None]
+from worker.progress import Progress
 
 _LONGEST_LINE = MAX_RECORD_BYTES + len(BOM_UTF8 + b"\r\n")
 

@@ -3,7 +3,7 @@
 A warehouse exports rows in no particular order, so they are sorted on disk to bring each page together.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from worker.events.limits import MAX_OFFERS
 from worker.events.native import INFERRED
 from worker.events.sorting import sorted_on_disk
 from worker.events.tables import Row, Table, TableError
+from worker.progress import Progress
 
 MAX_PAGE_ROWS = 4 * MAX_OFFERS  # with room for repeats
 _READING = 0.2  # the rough share of an import's time that passes before the rows are sorted
@@ -32,7 +33,7 @@ class SearchLog:
         self._columns = Columns(table.names, domain, renames)
         self._rows = 0
 
-    def events(self, progress: Callable[[float], None]) -> Iterator[tuple[int, Row]]:
+    def events(self, progress: Progress) -> Iterator[tuple[int, Row]]:
         """Each event, with the first line that it comes from."""
         if "offers" in self._columns.has or "offer_id" not in self._columns.has:
             for line, cells in self._table.watched(progress):
@@ -60,7 +61,7 @@ class SearchLog:
             for showing in _showings(shown):
                 yield from self._page(showing)
 
-    def _keyed(self, progress: Callable[[float], None]) -> Iterator[tuple[list[Any], Row]]:
+    def _keyed(self, progress: Progress) -> Iterator[tuple[list[Any], Row]]:
         rank = 0
         for line, cells in self._table.watched(progress):
             row = self._columns.read(line, cells)

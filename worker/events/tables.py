@@ -14,6 +14,7 @@ from worker.errors import require
 from worker.events.documents import parse
 from worker.events.failures import Rejected, explain, quote
 from worker.events.limits import MAX_RECORD_BYTES
+from worker.progress import Progress
 
 Row = dict[str, Any]
 
@@ -31,7 +32,7 @@ class Table:
     rows: Iterator[tuple[int, Row]]  # numbered by line in CSV, and from 1 in Parquet
     position: Callable[[], float]  # the fraction read so far
 
-    def watched(self, progress: Callable[[float], None]) -> Iterator[tuple[int, Row]]:
+    def watched(self, progress: Progress) -> Iterator[tuple[int, Row]]:
         for count, numbered in enumerate(self.rows, 1):
             if count % 1024 == 0:
                 progress(self.position())

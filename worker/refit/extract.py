@@ -1,6 +1,5 @@
 """The customers that a refit learns from, and those that it is judged on."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,6 +9,7 @@ from worker.events.fields import EPOCH, from_datetime
 from worker.events.native import decode
 from worker.journeys.hindsight import with_sign_ins
 from worker.journeys.history import Histories
+from worker.progress import Progress
 from worker.store import census, events, merges
 from worker.store.compression import expand
 
@@ -39,7 +39,7 @@ def extract(
     seed: int,
     seen_until: datetime | None,
     max_size: int,
-    progress: Callable[[float], None],
+    progress: Progress,
 ) -> Extract:
     """Read whole customers in a seeded order until `max_size` is reached.
 
@@ -65,7 +65,7 @@ def extract(
 
 
 def _read(
-    connection: Connection, ids: list[str], max_size: int, progress: Callable[[float], None]
+    connection: Connection, ids: list[str], max_size: int, progress: Progress
 ) -> tuple[events.Histories, bool]:
     """The leading customers that fit in the size, and whether any were left out."""
     names: list[str] = []

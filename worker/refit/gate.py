@@ -1,7 +1,6 @@
 """Whether a candidate forecasts as well as the active model, by paired log loss on replayed journeys."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +12,7 @@ from worker.events.event import SECOND
 from worker.fitted import Model
 from worker.journeys.history import Histories
 from worker.journeys.outcomes import outcomes
+from worker.progress import Progress
 from worker.scoring.scorer import Scorer, Trace
 
 MEASURES = ("purchases", "clicks", "offers bought")
@@ -53,7 +53,7 @@ def compare(
     domain: Domain,
     histories: Histories,
     begun_after: int,
-    progress: Callable[[float], None],
+    progress: Progress,
 ) -> list[Comparison]:
     """Judge both models on the journeys that began after a time, on each measure that both forecast."""
     scorers = Scorer(domain, active), Scorer(domain, candidate)

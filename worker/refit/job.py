@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Engine
 from worker.domain.domain import Domain
 from worker.errors import SojournError
 from worker.fitted import Model
+from worker.progress import Progress, Stages
 from worker.refit import gate
 from worker.refit.extract import MAX_SIZE, Extract, extract
 from worker.refit.lease import Lease, LeaseLost
@@ -20,7 +21,6 @@ from worker.training.fit import MIN_JOURNEYS, Options, fit
 
 log = logging.getLogger(__name__)
 
-Progress = Callable[[str, float], None]
 
 NOT_FINITE = "Its parameters are not all finite."
 OUTAGE_SECONDS = 900.0
@@ -47,7 +47,7 @@ class Result:
     summary: str
 
 
-def refit(engine: Engine, domain: Domain, request: Request, progress: Progress) -> Result | None:
+def refit(engine: Engine, domain: Domain, request: Request, progress: Stages) -> Result | None:
     """Blocks for as long as fitting takes. None means that it gave way to another refit."""
     refit_id = _acquire(engine, domain, request.wait)
     if refit_id is None:
@@ -117,7 +117,7 @@ def _readable(connection: Connection, version: int | None) -> Model | None:
 
 
 def _judge(
-    model: Model, rival: Model | None, domain: Domain, data: Extract, progress: Callable[[float], None]
+    model: Model, rival: Model | None, domain: Domain, data: Extract, progress: Progress
 ) -> tuple[str | None, str]:
     """The reason to refuse the candidate, if there is one, and what it was judged on."""
     if not model.is_finite():

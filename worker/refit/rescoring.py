@@ -3,7 +3,6 @@
 Each customer's row names the model that scored it, so a run that is cut short needs no cursor to resume.
 """
 
-from collections.abc import Callable
 from datetime import timedelta
 from itertools import accumulate
 
@@ -12,6 +11,7 @@ from sqlalchemy import Engine
 from worker.domain.domain import Domain
 from worker.events.reader import Reader
 from worker.ingest import Pipeline
+from worker.progress import Stages
 from worker.store import census, models, refits, settings
 
 BATCH_CUSTOMERS = 200
@@ -23,7 +23,7 @@ def rescore(
     engine: Engine,
     domain: Domain,
     everyone: bool = False,
-    progress: Callable[[str, float], None] = lambda stage, fraction: None,
+    progress: Stages = lambda stage, fraction: None,
 ) -> int:
     """Rescore those who have no scores or were active within `idle_days` of the newest event, or everyone.
 

@@ -1,6 +1,6 @@
 """Applying a retention period, to whole journeys."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -14,6 +14,7 @@ from worker.events.native import decode
 from worker.ingest import Pipeline
 from worker.ingest.batch import read_page
 from worker.journeys.tracker import MAX_EVENTS, Tracker
+from worker.progress import Progress
 from worker.retention.burial import bury
 from worker.store import customers, events, removal, settings
 from worker.store.compression import expand
@@ -29,7 +30,7 @@ class Pruned:
     rejections: int
 
 
-def prune(pipeline: Pipeline, cutoff: int, progress: Callable[[float], None] | None = None) -> Pruned:
+def prune(pipeline: Pipeline, cutoff: int, progress: Progress | None = None) -> Pruned:
     """Delete the journeys whose last event is before `cutoff`, and older events that are in no journey.
 
     It works beside live workers, a few customers at a time, and can be run again after an interruption.

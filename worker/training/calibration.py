@@ -1,6 +1,6 @@
 """Fitting the calibrating stage, by replaying customers through the production scoring path."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 from model.stage.features import Evidence
@@ -13,6 +13,7 @@ from worker.journeys.hindsight import views
 from worker.journeys.history import Histories, follow, shuffled
 from worker.journeys.outcomes import outcomes
 from worker.journeys.tracker import Move
+from worker.progress import Progress
 from worker.scoring.considered import Listing
 from worker.scoring.scorer import Scorer
 
@@ -21,9 +22,7 @@ _MOST_OF_ONE_CUSTOMER = 1_000
 _MOST_VIEWS = 20  # each is replayed from its start
 
 
-def calibrate(
-    model: Model, histories: Histories, domain: Domain, seed: int, progress: Callable[[float], None]
-) -> Stage:
+def calibrate(model: Model, histories: Histories, domain: Domain, seed: int, progress: Progress) -> Stage:
     """The model's own stage is not used."""
     scorer, encoding, now = Scorer(domain, model), model.encoding, model.data_end
     covariates = encoding.covariates([None] * len(encoding.query)).size

@@ -1,6 +1,5 @@
 """A whole refit: the encoding, the journey model, the visit model, and the calibrating stage."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
@@ -12,6 +11,7 @@ from model.visits.fit import fit as fit_visits
 from worker.domain.domain import Domain
 from worker.fitted import Model
 from worker.journeys.history import Histories, data_end, shuffled_journeys
+from worker.progress import Stages
 from worker.training.calibration import calibrate
 from worker.training.descriptions import describe
 from worker.training.moments import MomentRows
@@ -36,7 +36,7 @@ def fit(
     domain: Domain,
     options: Options,
     previous: Model | None = None,
-    progress: Callable[[str, float], None] | None = None,
+    progress: Stages | None = None,
     now: int | None = None,
 ) -> Model:
     """`now` is the event time at which the data ends. `progress` gets a step's name and its share done."""

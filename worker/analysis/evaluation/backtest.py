@@ -1,6 +1,6 @@
 """A whole back-test."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from types import ModuleType
 
@@ -18,10 +18,9 @@ from worker.events.fields import time_text
 from worker.fitted import Model
 from worker.journeys.hindsight import up_to
 from worker.journeys.history import Histories
+from worker.progress import Stages
 from worker.scoring.scorer import Scorer
 from worker.training.fit import Options, fit
-
-Progress = Callable[[str, float], None]
 
 VARIANTS = ("no-context", "no-clicks", "no-cookies")
 _TASKS: dict[Task, str] = {
@@ -48,7 +47,7 @@ def _quiet(step: str, done: float) -> None:
 
 
 def evaluate(
-    histories: Histories, domain: Domain, plan: Plan, model: Model | None = None, progress: Progress = _quiet
+    histories: Histories, domain: Domain, plan: Plan, model: Model | None = None, progress: Stages = _quiet
 ) -> Evaluation:
     """A ready `model` saves fitting one, and the cut is then where its data ends."""
     backtest = Backtest(histories, domain, replace(plan, cut=model.data_end) if model else plan, progress)
@@ -60,7 +59,7 @@ def evaluate(
 class Backtest:
     """The steps of `evaluate`. Baselines that were fitted once can judge any number of models."""
 
-    def __init__(self, histories: Histories, domain: Domain, plan: Plan, progress: Progress = _quiet) -> None:
+    def __init__(self, histories: Histories, domain: Domain, plan: Plan, progress: Stages = _quiet) -> None:
         self._histories, self._domain, self._plan, self._progress = histories, domain, plan, progress
         times = np.fromiter(
             (event.time for events in histories for event in events if event.kind is not Kind.IDENTIFY),

@@ -19,6 +19,7 @@ from worker.analysis.evaluation.trees import Trees, fit_trees
 from worker.domain.domain import Domain
 from worker.encoding import Encoding
 from worker.journeys.history import Histories, shuffled_journeys
+from worker.progress import Stages
 
 OFFER_TASKS: tuple[Task, ...] = ("choice", "click")
 MAX_VALUES = 60_000_000
@@ -95,7 +96,7 @@ class Baselines:
         lightgbm: ModuleType | None,
         seed: int,
         threads: int,
-        progress: Callable[[str, float], None],
+        progress: Stages,
     ) -> None:
         examples = self._collect(histories, now, seed, progress)
         rows = {task: each.rows for task, each in examples.items()}
@@ -125,9 +126,7 @@ class Baselines:
             scores["lightgbm"] = self._trees[task].scores(wide)
         return {name: chances(each, listed) for name, each in scores.items()}
 
-    def _collect(
-        self, histories: Histories, now: int, seed: int, progress: Callable[[str, float], None]
-    ) -> dict[Task, _Examples]:
+    def _collect(self, histories: Histories, now: int, seed: int, progress: Stages) -> dict[Task, _Examples]:
         examples = {task: _Examples() for task in get_args(Task)}
         rng = random.Random(seed)
         for customer, journeys in enumerate(shuffled_journeys(histories, self.domain, seed)):

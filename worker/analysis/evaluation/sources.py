@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
@@ -22,11 +22,10 @@ from worker.events.reader import Reader
 from worker.ingest.batch import read_page
 from worker.journeys.hindsight import with_sign_ins
 from worker.journeys.history import MAX_EVENTS, Histories
+from worker.progress import Stages
 from worker.refit.extract import EVENT_SIZE, MAX_CUSTOMER_SIZE, extract
 from worker.store import events as stored
 from worker.store.compression import compress_event, expand
-
-Progress = Callable[[str, float], None]
 
 _SAMPLED = "There is more than --max-size allows, so {:,} customers were drawn at random."
 
@@ -37,14 +36,14 @@ class Sample:
     notes: list[str]
 
 
-def from_database(connection: Connection, max_size: int, seed: int, progress: Progress) -> Sample:
+def from_database(connection: Connection, max_size: int, seed: int, progress: Stages) -> Sample:
     """The customers that a refit would read. The connection should hold one snapshot."""
     data = extract(connection, seed, None, max_size, partial(progress, "Reading events"))
     return Sample(data.training, [_SAMPLED.format(len(data.training))] * data.sampled)
 
 
 def from_files(
-    paths: Sequence[Path], domain: Domain, reader: Reader, max_size: int, seed: int, progress: Progress
+    paths: Sequence[Path], domain: Domain, reader: Reader, max_size: int, seed: int, progress: Stages
 ) -> Sample:
     """What importing the files would store. They are read once, into a temporary file, so pipes will do."""
     sizes: Counter[str] = Counter()
@@ -87,7 +86,7 @@ def from_files(
 
 
 def _read(
-    paths: Sequence[Path], domain: Domain, reader: Reader, rejected: Counter[str], progress: Progress
+    paths: Sequence[Path], domain: Domain, reader: Reader, rejected: Counter[str], progress: Stages
 ) -> Iterator[tuple[Event, bytes]]:
     for path in paths:
         for _, raw in records(

@@ -1,6 +1,5 @@
 """The page: findings first, then a section for each picture."""
 
-from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
@@ -18,6 +17,7 @@ from worker.analysis.report.returns import returns
 from worker.analysis.report.sample import Sample
 from worker.analysis.report.source import Source
 from worker.analysis.report.words import count, date, percent
+from worker.progress import Stages
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _PROVISIONAL = (
@@ -26,7 +26,7 @@ _PROVISIONAL = (
 )
 
 
-def report(source: Source, title: str, question: Question, progress: Callable[[str, float], None]) -> bytes:
+def report(source: Source, title: str, question: Question, progress: Stages) -> bytes:
     """The same source gives the same bytes."""
     model = source.model
     sample = Sample(source, partial(progress, "Replaying journeys"))

@@ -1,7 +1,6 @@
 """The stored events, replayed through the model and reduced to what the pictures need."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from worker.analysis.report.source import Source
 from worker.domain.page import Search
 from worker.events.event import SECOND, Kind
 from worker.journeys.outcomes import outcomes
+from worker.progress import Progress
 from worker.scoring.scorer import Scorer, Trace
 from worker.training.descriptions import label
 
@@ -58,7 +58,7 @@ class Example:
 
 
 class Sample:
-    def __init__(self, source: Source, progress: Callable[[float], None]) -> None:
+    def __init__(self, source: Source, progress: Progress) -> None:
         self._source = source
         self.customers = len(source.histories)
         self.started_at = source.now

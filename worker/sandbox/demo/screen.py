@@ -1,7 +1,7 @@
 """What the demo shows: progress on standard error, and results on standard output."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 from sqlalchemy import Row
+
+from worker.progress import Stages
 
 _LINE_EVERY = 5.0  # seconds, where there is no terminal to draw on
 
@@ -44,7 +46,7 @@ class Screen:
         self._out.print(table)
 
     @contextmanager
-    def progress(self) -> Iterator[Callable[[str, float], None]]:
+    def progress(self) -> Iterator[Stages]:
         """Gives a function to call with what is under way, and the share of it that is done."""
         if self._err.is_terminal:
             columns = TextColumn("        {task.description:<28}"), BarColumn(), TaskProgressColumn()

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from worker.errors import SojournError
+from worker.progress import Progress
 from worker.sandbox.simulator import truth
 from worker.sandbox.simulator.events import stream
 from worker.sandbox.simulator.market import Market
@@ -34,9 +35,7 @@ def json_lines(path: str) -> Iterator[Sink]:
         raise SojournError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
 
 
-def write(
-    market: Market, events: Sink, truths: Sink | None, progress: Callable[[float], None]
-) -> Counter[str]:
+def write(market: Market, events: Sink, truths: Sink | None, progress: Progress) -> Counter[str]:
     """Returns the number of journeys, and of events by type."""
     counts: Counter[str] = Counter()
 
