@@ -1,0 +1,67 @@
+"""The manual's links lead somewhere, and the commands and flags that it names exist."""
+
+import re
+from pathlib import Path
+
+import click
+import pytest
+
+from worker.cli import COMMANDS, main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FENCED = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
+FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
+OTHER_PROGRAMS_FLAGS = {"--build-arg", "--set", "--timeout", "--events"}  # docker, helm and a benchmark
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def prose(page):
+    return FENCED.sub("", page.read_text())
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def flags(command):
+    return {"--help"}.union(*(option.opts + option.secondary_opts for option in command.params))
+
+
+def named(words):
+    """The command that the words after `sojourn` call, or None."""
+    command = main
+    for word in words:
+        if isinstance(command, click.Group) and not word.startswith("-"):
+            command = command.get_command(click.Context(command), word)
+    return command
+
+
+@each_page
+def test_links_resolve(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        if Path(path).name == "figures.md" and not (ROOT / "docs/figures.md").exists():
+            continue
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+@each_page
+def test_command_lines_use_real_commands_and_their_own_flags(page):
+    for line in re.findall(r"(?:^|`|bin/|-- )sojourn ([^`#|\n]+)", page.read_text(), re.MULTILINE):
+        command = named(line.split())
+        assert command, line
+        assert set(FLAG.findall(line)) <= flags(command), line
+
+
+@each_page
+def test_flags_named_alone_exist(page):
+    commands = [named([name]) for name in COMMANDS]
+    commands += [each for group in commands for each in getattr(group, "commands", {}).values()]
+    quoted = " ".join(re.findall(r"`([^`]+)`", prose(page)))
+    assert set(FLAG.findall(quoted)) <= OTHER_PROGRAMS_FLAGS.union(*map(flags, commands))
