@@ -4,12 +4,7 @@ from typing import Any
 
 import click
 
-from worker.cli.options import (
-    database_option,
-    domain_option,
-    format_option,
-    print_json,
-)
+from worker.cli.options import database_option, domain_option, format_option, print_json
 from worker.cli.rescore import rescore_aloud
 
 _cookies_option = click.option(

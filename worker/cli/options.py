@@ -19,6 +19,12 @@ class Number(click.FloatRange):
         return number
 
 
+def setting(flag: str, prefix: str = "SOJOURN_", **details: Any) -> Callable[[Command], Command]:
+    """An option that is also a variable, named after the flag."""
+    variable = prefix + flag.removeprefix("--").upper().replace("-", "_")
+    return click.option(flag, envvar=variable, show_envvar=True, show_default=True, **details)
+
+
 def _require_url(context: click.Context, parameter: click.Parameter, url: str | None) -> str:
     if not url:
         raise click.UsageError(

@@ -5,11 +5,7 @@ from typing import Any
 
 import click
 
-from worker.cli.options import (
-    Number,
-    database_option,
-    domain_option,
-)
+from worker.cli.options import Number, database_option, domain_option, setting
 from worker.cli.progress import stages
 from worker.cli.refit_options import schedule_options
 from worker.cli.rescore import rescore_aloud
@@ -18,8 +14,7 @@ from worker.refit.schedule import Schedule
 
 def _setting(name: str, kind: click.ParamType, words: str) -> Any:
     """Each is a variable too, which is how it reaches the refits that a worker starts."""
-    variable = "SOJOURN_REFIT_" + name.upper().replace("-", "_")
-    return click.option(f"--{name}", type=kind, envvar=variable, show_envvar=True, help=words)
+    return setting(f"--{name}", "SOJOURN_REFIT_", type=kind, help=words)
 
 
 @click.command()

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from worker.cli.options import Number
+from worker.cli.options import Number, setting
 from worker.refit.schedule import Schedule
 
 Command = Callable[..., Any]
@@ -19,34 +19,25 @@ _MINUTES = Number(0, 10_000_000)
 def schedule_options(command: Command) -> Command:
     """Give the command a `schedule`."""
 
-    @click.option(
+    @setting(
         "--refit-every",
-        envvar="SOJOURN_REFIT_EVERY",
         type=_MINUTES,
         metavar="MINUTES",
         default=Schedule.every // _MINUTE,
-        show_default=True,
-        show_envvar=True,
         help="A refit is due this long after the last, if events have come since.",
     )
-    @click.option(
+    @setting(
         "--refit-journeys",
-        envvar="SOJOURN_REFIT_JOURNEYS",
         type=click.IntRange(min=1),
         metavar="N",
         default=Schedule.new_journeys,
-        show_default=True,
-        show_envvar=True,
         help="A refit is due after this many new journeys.",
     )
-    @click.option(
+    @setting(
         "--refit-min-interval",
-        envvar="SOJOURN_REFIT_MIN_INTERVAL",
         type=_MINUTES,
         metavar="MINUTES",
         default=Schedule.min_interval // _MINUTE,
-        show_default=True,
-        show_envvar=True,
         help="The least time between refits, unless the data has doubled.",
     )
     @functools.wraps(command)

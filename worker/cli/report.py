@@ -5,11 +5,7 @@ from pathlib import Path
 
 import click
 
-from worker.cli.options import (
-    database_option,
-    domain_option,
-    randomised_option,
-)
+from worker.cli.options import database_option, domain_option, randomised_option
 from worker.cli.progress import stages
 
 

@@ -1,22 +1,17 @@
-"""`sojourn run`."""
+"""`sojourn run`"""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from worker.cli.kafka_options import kafka_options
-from worker.cli.options import database_option, domain_option, reader_options
+from worker.cli.options import Number, database_option, domain_option, reader_options, setting
 from worker.cli.refit_options import trigger_options
 
 if TYPE_CHECKING:
     from worker.refit.schedule import Schedule
 
 _SCRAPE_DEADLINE = 3.0
-
-
-def _setting(flag: str, **details: Any) -> Any:
-    variable = "SOJOURN_" + flag.removeprefix("--").upper().replace("-", "_")
-    return click.option(flag, envvar=variable, show_envvar=True, show_default=True, **details)
 
 
 @click.command("run")
@@ -30,21 +25,21 @@ def _setting(flag: str, **details: Any) -> Any:
 @kafka_options
 @reader_options
 @trigger_options
-@_setting("--batch-size", type=click.IntRange(1, 20_000), default=500, help="The most records a transaction.")
-@_setting(
+@setting("--batch-size", type=click.IntRange(1, 20_000), default=500, help="The most records a transaction.")
+@setting(
     "--linger-ms",
     type=click.IntRange(0, 2000),
     default=25,
     help="The least time between batches that are not full.",
 )
-@_setting(
+@setting(
     "--database-timeout",
-    type=click.FloatRange(1, 120),
+    type=Number(1, 120),
     default=30,
     help="Seconds of silence from Postgres that count as an outage.",
 )
-@_setting("--metrics-host", default="127.0.0.1", help="The address of /metrics, /healthz and /readyz.")
-@_setting("--metrics-port", type=click.IntRange(0, 65535), help="By default 9464, or any free port if taken.")
+@setting("--metrics-host", default="127.0.0.1", help="The address of /metrics, /healthz and /readyz.")
+@setting("--metrics-port", type=click.IntRange(0, 65535), help="By default 9464, or any free port if taken.")
 def command(
     until_caught_up: bool,
     database_url: str,

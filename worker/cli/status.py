@@ -3,12 +3,7 @@
 import click
 
 from worker.cli.kafka_options import kafka_options
-from worker.cli.options import (
-    database_option,
-    domain_option,
-    format_option,
-    print_json,
-)
+from worker.cli.options import database_option, domain_option, format_option, print_json
 from worker.cli.refit_options import schedule_options
 from worker.refit.schedule import Schedule
 

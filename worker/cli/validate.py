@@ -5,11 +5,7 @@ from itertools import islice
 import click
 
 from worker.cli.kafka_options import kafka_options
-from worker.cli.options import (
-    domain_option,
-    format_option,
-    reader_options,
-)
+from worker.cli.options import domain_option, format_option, reader_options
 from worker.errors import SojournError
 
 
