@@ -1,7 +1,6 @@
 """Running the function that a domain file names to add fields to a page."""
 
 import pkgutil
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -9,9 +8,7 @@ import msgspec
 from worker.domain.values import column
 from worker.errors import SojournError
 from worker.events.event import Event
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
+from worker.events.fields import to_datetime
 
 
 class Derive:
@@ -34,7 +31,7 @@ class Derive:
             "type": "page",
             "event_id": event.event_id,
             "customer_id": event.customer_id,
-            "time": msgspec.to_builtins(_EPOCH + event.time * _MICROSECOND),
+            "time": msgspec.to_builtins(to_datetime(event.time)),
             "page_id": event.page_id,
             "page_type": event.page_type,
             "query": event.query.copy() if event.query else {},

@@ -1,6 +1,6 @@
 """Records from elsewhere than the topic: files of history, and earlier rejections."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from worker.events.reader import Reader
 from worker.events.record import Record
 from worker.ingest.batch import Counts
 from worker.ingest.pipeline import Pipeline
+from worker.progress import Progress
 from worker.store import rejections
 
 BATCH_RECORDS = 500
@@ -30,7 +31,7 @@ class Import:
         self._reader = reader
         self._keep_going = keep_going
 
-    def load(self, path: Path, progress: Callable[[float], None] | None = None) -> None:
+    def load(self, path: Path, progress: Progress | None = None) -> None:
         source, of_file = str(path.resolve()), Counts()
         rows = records(path, self._pipeline.domain, progress, columns=self._reader.columns)
         for batch in _batches(Record(raw, source, 0, number) for number, raw in rows):

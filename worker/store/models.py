@@ -1,14 +1,14 @@
 """Stored models. At most one is active."""
 
 import logging
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
 from worker.errors import SojournError
-from worker.events.fields import EPOCH
+from worker.events.fields import to_datetime
 from worker.store import refits, settings, wire
 from worker.store.refits import AnyRow
 from worker.store.tables import attributes, contexts, customers, models
@@ -94,7 +94,7 @@ def _gone(version: int) -> Unreadable:
 
 
 def data_end(model: "Model") -> datetime:
-    return EPOCH + timedelta(microseconds=model.data_end)
+    return to_datetime(model.data_end)
 
 
 def save(connection: Connection, model: "Model") -> int:
