@@ -38,7 +38,7 @@ class _Binaries:
         values, customers = np.array(self._moments), np.array(self._customers)
         linear = fit_binary(values, outcomes, visible, weights, customers, groups, structural)
 
-        def loss(utilities: Singles, cases: Integers, _: Integers) -> tuple[Doubles, Doubles]:
+        def loss(utilities: Singles, cases: Integers, firsts: Integers) -> tuple[Doubles, Doubles]:
             logs, slopes, _ = censored_logit(utilities.astype(np.float64), outcomes[cases], visible[cases])
             return -logs, -slopes
 
