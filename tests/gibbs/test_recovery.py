@@ -91,7 +91,7 @@ def test_the_posterior_is_that_of_appendix_b():
             rows.append([*summaries(shape, state).values(), *own, *others])
         return np.array(rows[sweeps // 20 :])
 
-    traces = trace(ours, lambda: sweep(ours), 5000), trace(theirs, AppendixB(data, theirs).sweep, 40_000)
+    traces = trace(ours, lambda: sweep(ours), 5000), trace(theirs, AppendixB(data, theirs).sweep, 80_000)
     centre = np.concatenate(traces).mean(0)
     for name, values in (("means", traces), ("spreads", [np.abs(each - centre) for each in traces])):
         error = np.sqrt(sum(each.var(0) / effective_size(each) for each in values))
