@@ -44,8 +44,6 @@ def named(words):
 def test_links_resolve(page):
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
         path, _, anchor = link.partition("#")
-        if Path(path).name == "figures.md" and not (ROOT / "docs/figures.md").exists():
-            continue
         target = page.parent / path if path else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
