@@ -184,6 +184,10 @@ class Encoding:
     def _coders(self) -> list[Memo[float] | None]:
         return [Memo(field.variable) if field.kind == "category" else None for field in self.offer]
 
+    @property
+    def covariate_count(self) -> int:
+        return sum(len(field.covariates(None)) for field in self.variables)
+
     def page_type(self, name: str) -> int:
         return self.page_types.index(name) if name in self.page_types else 0
 

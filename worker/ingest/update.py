@@ -17,7 +17,7 @@ from worker.ingest.batch import STORED, Arrival, Batch, read_page
 from worker.ingest.lookup import is_current
 from worker.ingest.refold import refold
 from worker.ingest.states import WORTH_SAVING, Held, States
-from worker.journeys.history import MAX_EVENTS
+from worker.journeys.tracker import MAX_EVENTS
 from worker.scores import JourneyScore
 from worker.scoring.scorer import Scorer
 from worker.scoring.state import FORMAT

@@ -8,9 +8,7 @@ from model.facts import Facts
 from worker.domain.domain import Domain
 from worker.domain.page import Page, Search
 from worker.events.event import Event, EventKey, Kind
-from worker.journeys.tracker import MAX_EVENTS, Tracker
-
-__all__ = ["MAX_EVENTS", "Histories", "History", "Journey", "Step", "follow"]
+from worker.journeys.tracker import Tracker
 
 Histories = Sequence[list[Event]]
 """Each customer's events in order, without repeats of an event id. Indexing may decode them."""

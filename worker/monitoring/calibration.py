@@ -43,7 +43,6 @@ class Sampler:
             and now < score.expires_at
             and not score.purchased
             and score.forecast
-            and score.forecast.p_purchase is not None
         ]
         if chosen := random.sample(live, min(len(live), int(self._allowance))):
             served.record(connection, chosen)

@@ -90,7 +90,7 @@ def losses(trace: Trace, remaining: Delays, now: int) -> dict[str, list[float]]:
     chances: dict[str, list[float]] = {measure: [] for measure in MEASURES}
     for step, score, outcome in zip(journey.steps, trace.scores, outcomes(journey, now), strict=True):
         forecast = score.forecast
-        assert forecast is not None and forecast.p_purchase is not None
+        assert forecast is not None
         if journey.purchase is not None:
             chances["purchases"].append(forecast.p_purchase)
         else:

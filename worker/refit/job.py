@@ -17,7 +17,8 @@ from worker.refit.extract import MAX_SIZE, Extract, extract
 from worker.refit.lease import Lease, LeaseLost
 from worker.store import census, models, refits, settings
 from worker.store.database import Outage
-from worker.training.fit import MIN_JOURNEYS, Options, fit
+from worker.training.fit import Options, fit
+from worker.training.survey import MIN_JOURNEYS
 
 log = logging.getLogger(__name__)
 

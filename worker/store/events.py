@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from worker.events.event import Event, EventKey, Kind
 from worker.events.native import decode
-from worker.journeys.history import MAX_EVENTS
+from worker.journeys.tracker import MAX_EVENTS
 from worker.store import wire
 from worker.store.compression import compress_event, expand
 

@@ -71,9 +71,7 @@ def write(
         wire.integers([score.clicks for score in scores]),
         wire.integers([score.visits for score in scores]),
         wire.integers([each.context_id if each else 0 for each in posteriors]),
-        wire.doubles(
-            [each.p_purchase if each and each.p_purchase is not None else nan for each in forecasts]
-        ),
+        wire.doubles([each.p_purchase if each else nan for each in forecasts]),
         wire.texts([each.page_id if each else None for each in forecasts]),
         wire.documents([_encode(each.offer_ids) if each else None for each in forecasts]),
     )

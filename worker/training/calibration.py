@@ -25,8 +25,7 @@ _MOST_VIEWS = 20  # each is replayed from its start
 def calibrate(model: Model, histories: Histories, domain: Domain, seed: int, progress: Progress) -> Stage:
     """The model's own stage is not used."""
     scorer, encoding, now = Scorer(domain, model), model.encoding, model.data_end
-    covariates = encoding.covariates([None] * len(encoding.query)).size
-    examples, count = Examples(encoding.layout, len(encoding.attributes), covariates), 0
+    examples, count = Examples(encoding.layout, len(encoding.attributes), encoding.covariate_count), 0
     for customer, events in enumerate(shuffled(histories, seed)):
         results = {
             step.event.key: (journey.purchase is not None, outcome)

@@ -16,10 +16,8 @@ from worker.training.calibration import calibrate
 from worker.training.descriptions import describe
 from worker.training.moments import MomentRows
 from worker.training.occasions import Occasions
-from worker.training.survey import MIN_JOURNEYS, survey
+from worker.training.survey import survey
 from worker.training.warm_start import restate
-
-__all__ = ["MIN_JOURNEYS", "Options", "fit"]
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,8 @@ from worker.events.owners import by_customer
 from worker.events.reader import Reader
 from worker.ingest.batch import read_page
 from worker.journeys.hindsight import with_sign_ins
-from worker.journeys.history import MAX_EVENTS, Histories
+from worker.journeys.history import Histories
+from worker.journeys.tracker import MAX_EVENTS
 from worker.progress import Stages
 from worker.refit.extract import EVENT_SIZE, MAX_CUSTOMER_SIZE, extract
 from worker.store import events as stored

@@ -11,7 +11,8 @@ from worker.domain.domain import Domain
 from worker.events.event import DAY, SECOND, Event, Kind
 from worker.events.failures import quote
 from worker.events.fields import time_text
-from worker.journeys.history import MAX_EVENTS, Journey, follow
+from worker.journeys.history import Journey, follow
+from worker.journeys.tracker import MAX_EVENTS
 
 BOT_PAGES_A_MINUTE = 30
 BOT_PAGES_A_DAY = 500
