@@ -7,3 +7,6 @@ Singles = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+
+MAX_NUMBER = 1e18
+"""The square of anything larger would overflow single precision, so it counts as missing."""

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from model.arrays import Doubles, Integers, Singles
+from model.arrays import MAX_NUMBER, Doubles, Integers, Singles
 from model.jit import kernel
 from model.names import find
 
@@ -18,20 +18,32 @@ BINARY, CATEGORY, NUMBER, LOG_GAP = range(4)
 KIND, COLUMN, CENTRE, SCALE, WHOLE = range(5)
 FIRST_LEG, LONE_SECOND_LEG = -1, -2
 
-_LARGEST = 1e30
 _MOST_DEVIATIONS = 8.0
 _APART = 0x2545F4914F6CDD1D  # sets the names of different legs apart
 
 
 @kernel
-def tabulate(fields: Doubles, leg: int) -> Singles:
-    """Turn [field, offer] values into a table."""
-    width, count = fields.shape
+def tabulate(cells: bytes, count: int, levels: Doubles, leg: int) -> Singles:
+    """Turn [field, offer] doubles, in which a category is its level's digest, into a table.
+
+    A row of `levels` holds the field's number of levels, or -1 if it is no category, then the code for an
+    unseen one, then each level's digest.
+    """
+    width = len(levels)
+    fields, codes = np.frombuffer(cells, np.float64), np.empty(count)
     table = np.empty((count, width + 1), np.float32)
+    for field in range(width):
+        first, known, unseen = np.uint64(field * count), int(levels[field, 0]), levels[field, 1]
+        for offer in range(count):
+            value = fields[first + np.uint64(offer)]
+            codes[offer] = (value if known < 0 else unseen) if abs(value) <= MAX_NUMBER else math.nan
+        for code in range(known):
+            level = levels[field, 2 + code]
+            for offer in range(count):
+                codes[offer] = code if fields[first + np.uint64(offer)] == level else codes[offer]
+        for offer in range(count):
+            table[offer, field] = codes[offer]
     for offer in range(count):
-        for field in range(width):
-            value = fields[field, offer]
-            table[offer, field] = value if math.isnan(value) else min(max(value, -_LARGEST), _LARGEST)
         table[offer, width] = leg
     return table
 

@@ -8,6 +8,7 @@ from model.arrays import Flags, Integers
 from model.jit import inlined, kernel
 
 _BASIS, _PRIME = np.uint64(0xCBF29CE484222325).astype(np.int64), 0x100000001B3  # FNV-1a
+_QUOTE, _BACKSLASH = b'"\\'
 
 
 class Click(IntEnum):
@@ -19,21 +20,17 @@ class Click(IntEnum):
     PAGE_TYPE = 3
 
 
-def names(offer_ids: str, count: int = 1) -> Integers:
-    """Of so many ids, with a NUL between each two."""
-    return _digests(offer_ids.encode(), count)
-
-
 @kernel
-def _digests(joined: bytes, count: int) -> Integers:
-    out, at, digest = np.empty(count, np.int64), 0, _BASIS
-    for byte in joined:
-        if byte:
-            digest = (digest ^ byte) * _PRIME
-        else:
-            out[at], digest = digest, _BASIS
-            at = min(at + 1, count - 1)
-    out[at] = digest
+def names(ids: bytes, count: int) -> Integers:
+    """Of so many strings in a JSON array that has no spaces between them."""
+    out, at = np.empty(count, np.int64), 2
+    for offer in range(count):
+        digest = _BASIS
+        while at < len(ids) - 2 and ids[at] != _QUOTE:
+            if ids[at] == _BACKSLASH:
+                digest, at = (digest ^ _BACKSLASH) * _PRIME, at + 1
+            digest, at = (digest ^ ids[at]) * _PRIME, at + 1
+        out[offer], at = digest, at + 3
     return out
 
 

@@ -1,7 +1,6 @@
 """How a domain's fields become numbers. It is learned at each refit and stored with the model."""
 
 import math
-import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -12,7 +11,7 @@ import numpy as np
 from model import design
 from model.arrays import Doubles, Singles
 from model.shape import QueryKind, Shape
-from worker.domain.memo import Memo
+from worker.domain.cells import digest
 from worker.domain.page import Page, Value
 
 OTHER = "(other)"
@@ -181,8 +180,13 @@ class Encoding:
         return [_packer(field, Field.covariates) for field in self.query]
 
     @cached_property
-    def _coders(self) -> list[Memo[float] | None]:
-        return [Memo(field.variable) if field.kind == "category" else None for field in self.offer]
+    def _levels(self) -> Doubles:
+        """As `design.tabulate` takes them."""
+        rows = np.zeros((len(self.offer), 2 + max((len(field.levels) for field in self.offer), default=0)))
+        for row, field in zip(rows, self.offer, strict=True):
+            count = len(field.levels) if field.kind == "category" else -1
+            row[: 2 + len(field.levels)] = count, field.unseen, *map(digest, field.levels)
+        return rows
 
     @property
     def covariate_count(self) -> int:
@@ -196,19 +200,12 @@ class Encoding:
 
     def table(self, page: Page) -> Singles:
         """A page's offers as a table of `model.design`."""
-        values: list[Value] = []
-        for coder, column in zip(self._coders, page.fields, strict=True):
-            values += column if coder is None else coder.each(column)
-        fields = np.empty((len(self.offer), len(page.offer_ids)))
-        try:
-            struct.pack_into(f"{len(values)}d", fields.data, 0, *values)
-        except struct.error:  # numpy is slower, but reads a missing number as NaN
-            fields.ravel()[:] = values
-        return design.tabulate(fields, design.LONE_SECOND_LEG if page.second_leg else design.FIRST_LEG)
+        leg = design.LONE_SECOND_LEG if page.second_leg else design.FIRST_LEG
+        return design.tabulate(page.cells, page.size, self._levels, leg)
 
     def blank(self) -> Singles:
         """A table of one offer about which nothing is known."""
-        return design.tabulate(np.full((len(self.offer), 1), math.nan), design.FIRST_LEG)
+        return np.array([[math.nan] * len(self.offer) + [design.FIRST_LEG]], np.float32)
 
     def expand(self, table: Singles) -> Singles:
         return design.expand(table, self.layout, len(self.attributes))

@@ -3,6 +3,7 @@
 import msgspec
 
 from model.arrays import Singles
+from worker.domain.page import unpack_ids
 
 
 class Posterior(msgspec.Struct, gc=False):
@@ -16,9 +17,13 @@ class Forecast(msgspec.Struct, gc=False):
     p_purchase: float
     visit: Singles  # `VisitModel.score`
     page_id: str | None  # the journey's latest page that has offers
-    offer_ids: list[str]
+    ids: bytes  # of its offers, as on a `Page`
     p_click: Singles
     p_choice: Singles
+
+    @property
+    def offer_ids(self) -> list[str]:
+        return unpack_ids(self.ids)
 
 
 class JourneyScore(msgspec.Struct, gc=False):

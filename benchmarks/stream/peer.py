@@ -98,9 +98,9 @@ class Peer(Scorer):
         for number, move in latest.items():
             score, _ = self._score(state, move, None)
             if journey := state.journeys.get(number):
-                score.forecast = Forecast(0.0, _NOTHING, None, [], _NOTHING, _NOTHING)
+                score.forecast = Forecast(0.0, _NOTHING, None, b"[]", _NOTHING, _NOTHING)
                 for listing in journey.listings:
-                    score.forecast.page_id, score.forecast.offer_ids = listing.page_id, listing.offer_ids
+                    score.forecast.page_id, score.forecast.ids = listing.page_id, listing.ids
                 self._rows.add(move, journey)
                 self._waiting.append(score.forecast)
             scores.append(score)
@@ -134,10 +134,10 @@ class Peer(Scorer):
             journey = OpenJourney(_NOTHING, self._unused, query, tally.searches, listings)
             state.journeys[tally.number] = journey
         event, page = move.event, move.page
-        if page.offer_ids:
-            joined, table = "\0".join(page.offer_ids), self._encoding.table(page)
+        if page.size:
+            table = self._encoding.table(page)
             journey.listings = [
-                Listing(event.key, event.page_id, 0, page.second_leg, joined, NO_NAMES, table)
+                Listing(event.key, event.page_id, 0, page.second_leg, page.ids, NO_NAMES, table)
             ]
 
 

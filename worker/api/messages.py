@@ -113,7 +113,7 @@ def response(version: int, ranking: Ranking, page: Event) -> RankResponse:
         return RankResponse(version, forecast.p_purchase, [])
     order = np.argsort(-forecast.p_choice, kind="stable")
     columns: list[Any] = [
-        [forecast.offer_ids[index] for index in order.tolist()],
+        map(forecast.offer_ids.__getitem__, order.tolist()),
         range(1, len(order) + 1),
         forecast.p_click[order].tolist(),
         forecast.p_choice[order].tolist(),

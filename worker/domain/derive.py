@@ -1,18 +1,19 @@
 """Running the function that a domain file names to add fields to a page."""
 
 import pkgutil
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
 
-from worker.domain.values import column
 from worker.errors import SojournError
 from worker.events.event import Event
 from worker.events.fields import to_datetime
+from worker.events.offers import Columns, column
 
 
 class Derive:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, fields: Iterable[str]) -> None:
         self.name = name
         try:
             self.function = pkgutil.resolve_name(name)
@@ -23,10 +24,22 @@ class Derive:
             ) from error
         if not callable(self.function):
             raise SojournError(f'derive = {name!r} is not a function. Name it as "module:function".')
+        reads, self._adds = getattr(self.function, "reads", None), getattr(self.function, "adds", ())
+        self.needs = None if reads is None else set(fields).difference(self._adds).union(reads)
+        """What must be read from offers to give `fields`, if the function says which it reads."""
 
-    def __call__(self, event: Event) -> dict[str, Any]:
-        """The page with its added fields. The function gets its own query and offers, to change or return."""
-        offers = list(map(dict.copy, event.offers))
+    def __call__(self, event: Event) -> tuple[dict[str, Any], Any, dict[str, Sequence[Any]]]:
+        """The query, the page's type and the offers' columns, with the added fields.
+
+        The function gets its own query and offers, to change or return.
+        """
+        count = len(event.offer_ids)
+        offers = list(map(dict.copy, event.offers)) if self.needs is None else []
+        columns = Columns(offers)
+        if self.needs is not None:
+            sent = event.columns
+            for field in self.needs:
+                columns[field] = sent[field]
         page: dict[str, Any] = {
             "type": "page",
             "event_id": event.event_id,
@@ -38,25 +51,30 @@ class Derive:
             "offers": offers.copy(),
             "filters": event.filters.copy(),
             "discount": event.discount,
-            "columns": {},
+            "columns": columns,
         }
         try:
             returned = self.function(page)
             if returned is not None:
                 page.update(returned)
             if page["offers"] != offers:
-                page["offers"] = _as_displayed(page["offers"], event.offers)
+                columns.offers = _as_displayed(page["offers"], event.offers)
+            if page["columns"] is not columns:
+                columns.update(page["columns"])
             if not isinstance(page["query"], dict):
                 raise TypeError("the query must stay a dict")
-            for field, values in page["columns"].items():
-                if len(values) != len(offers):
-                    raise ValueError(f"column {field!r} has {len(values)} values for {len(offers)} offers")
+            for field in self._adds:
+                if field not in columns:
+                    columns[field] = (None,) * count
+            for field, values in columns.items():
+                if len(values) != count:
+                    raise ValueError(f"column {field!r} has {len(values)} values for {count} offers")
         except Exception as error:
             raise SojournError(
                 f"derive = {self.name!r} failed on event {event.event_id!r} ({type(error).__name__}: "
                 f"{error}). Make the function accept every page, missing fields included."
             ) from error
-        return page
+        return page["query"], page.get("page_type"), columns
 
 
 def _as_displayed(offers: list[dict[str, Any]], displayed: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -1,7 +1,7 @@
 """A domain: how pages are read, and which searches make one journey."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from hashlib import sha256
 from typing import Any
@@ -9,11 +9,13 @@ from typing import Any
 import msgspec
 
 from worker.domain import airports
+from worker.domain.cells import CELLS
 from worker.domain.derive import Derive
-from worker.domain.page import Page, Search
+from worker.domain.page import Page, Search, Value, pack_ids
 from worker.domain.rules import Rules
-from worker.domain.values import EPOCH, OFFER_KINDS, QUERY_KINDS, column, day, identity, level
+from worker.domain.values import EPOCH, OFFER_KINDS, QUERY_KINDS, day, identity, level
 from worker.events.event import DAY, Event
+from worker.events.offers import select
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +37,15 @@ class Domain:
         self.whole = frozenset(rules.legs.whole)
         self.fingerprint = sha256(msgspec.json.encode(rules, order="sorted")).hexdigest()[:16]
 
-        self._derive = Derive(rules.derive) if rules.derive else None
+        self._derive = Derive(rules.derive, self.offer) if rules.derive else None
+        sent = self._derive.needs if self._derive else self.offer
+        self.selection = None if sent is None else select(sent)
+        """The offers' fields that `read` looks at, if they are known."""
         self._second_leg = rules.legs.second
         self._ends_on = journey.ends_on
         self._warned_of: set[str] = set()
         self._query_readers = [(field, QUERY_KINDS[kind]) for field, kind in self.query.items()]
-        self._offer_readers = [(field, OFFER_KINDS[kind]) for field, kind in self.offer.items()]
+        self._offer_readers = [(field, CELLS[kind]) for field, kind in self.offer.items()]
         same, dates, places = (
             sorted(journey.same),
             sorted(journey.within_days.items()),
@@ -70,22 +75,25 @@ class Domain:
         """Leaves the event unchanged. Raises SojournError only if the domain's `derive` fails."""
         if event.page is not None:
             return event.page
-        query, offers, page_type, columns = event.query, event.offers, event.page_type, {}
-        if self._derive:
-            page = self._derive(event)
-            query, offers, columns = page["query"], page["offers"], page["columns"]
-            page_type = page.get("page_type")
+        query, page_type, columns = self._derived(event)
         page_type = level.one(page_type) or ""
         return Page(
             self.search(query) if event.query and query is not None else None,
             page_type,
             page_type == self._second_leg,
-            event.offer_ids,
-            [
-                read(columns[field] if field in columns else column(offers, field))
-                for field, read in self._offer_readers
-            ],
+            len(event.offer_ids),
+            pack_ids(event.offer_ids),
+            b"".join([read(columns[field]) for field, read in self._offer_readers]),
         )
+
+    def fields(self, event: Event) -> dict[str, list[Value]]:
+        """A page's values of each offer field, with levels as text."""
+        columns = self._derived(event)[-1]
+        return {field: list(map(OFFER_KINDS[kind], columns[field])) for field, kind in self.offer.items()}
+
+    def _derived(self, event: Event) -> tuple[dict[str, Any] | None, Any, dict[str, Sequence[Any]]]:
+        """The query, the page's type and the offers' columns."""
+        return self._derive(event) if self._derive else (event.query, event.page_type, event.columns)
 
     def same_journey(self, a: Search, b: Search) -> bool:
         """A field that one search lacks matches only where the other lacks it too."""

@@ -26,10 +26,10 @@ class Memo(Generic[Result]):
         except KeyError:
             return self._learn(value)
 
-    def each(self, values: Sequence[Any]) -> list[Result]:
+    def each(self, values: Sequence[Any]) -> Sequence[Result]:
         if len(values) > 1:  # or `itemgetter` would give no tuple
             try:
-                return [*itemgetter(*values)(self._known)]
+                return itemgetter(*values)(self._known)
             except (KeyError, TypeError):
                 pass
         return list(map(self.one, values))

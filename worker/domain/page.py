@@ -7,6 +7,9 @@ import msgspec
 Value = float | str | None
 """Text for a category, 0 or 1 for a binary field, a finite number for the rest, or None if missing."""
 
+pack_ids = msgspec.json.Encoder().encode
+unpack_ids = msgspec.json.Decoder(list[str]).decode
+
 
 class Search(msgspec.Struct, array_like=True, gc=False):
     """A query. It is kept in customers' state, so it survives a round trip through msgpack."""
@@ -20,5 +23,10 @@ class Page(msgspec.Struct, gc=False):
     search: Search | None  # None for a page without a query
     page_type: str  # empty where the site has only one
     second_leg: bool  # its offers complete the product that the journey's latest first-leg click began
-    offer_ids: list[str]
-    fields: list[list[Value]]  # [the domain's offer field][offer]
+    size: int  # the number of offers
+    ids: bytes  # theirs, as a JSON array: a list would take ten times the memory
+    cells: bytes  # their fields, as `worker.domain.cells` packs them
+
+    @property
+    def offer_ids(self) -> list[str]:
+        return unpack_ids(self.ids)

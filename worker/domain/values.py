@@ -1,20 +1,18 @@
 """Fields as they were sent, to the values that the model reads. Whatever is unusable becomes None."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import date
 from hashlib import blake2b
-from itertools import repeat
-from math import hypot, isfinite
+from math import isfinite
 from typing import Any
 
 import msgspec
 
+from model.arrays import MAX_NUMBER
 from worker.domain.memo import Memo
 from worker.domain.page import Value
 
-MAX_NUMBER = 1e18
-"""The square of anything larger would overflow single precision."""
 MAX_LEVEL_LENGTH = 100
 
 EPOCH = date(1970, 1, 1).toordinal()
@@ -24,24 +22,12 @@ _WORDS = dict.fromkeys(("true", "t", "yes", "y", "on"), 1.0) | dict.fromkeys(
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 
 
-def column(offers: Sequence[dict[str, Any]], field: str) -> list[Any]:
-    return list(map(dict.get, offers, repeat(field)))
-
-
 def number(value: Any) -> float | None:
     try:
         result = float(value)
     except (TypeError, ValueError, OverflowError):
         return None
     return result if abs(result) <= MAX_NUMBER else None
-
-
-def numbers(values: Sequence[Any]) -> list[Any]:
-    try:
-        result = list(map(float, values))
-    except (TypeError, ValueError, OverflowError):
-        return list(map(number, values))
-    return result if hypot(*result) <= MAX_NUMBER else list(map(number, values))
 
 
 def positive(value: Any) -> float | None:
@@ -108,9 +94,9 @@ QUERY_KINDS: dict[str, Callable[[Any], Value]] = {
     "real": number,
     "positive": positive,
 }
-OFFER_KINDS: dict[str, Callable[[Sequence[Any]], list[Any]]] = {
-    "binary": binary.each,
-    "category": level.each,
-    "number": numbers,
-    "log_gap": numbers,
+OFFER_KINDS: dict[str, Callable[[Any], Value]] = {
+    "binary": binary.one,
+    "category": level.one,
+    "number": number,
+    "log_gap": number,
 }

@@ -1,11 +1,13 @@
 """An event, once decoded and checked."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
 
 import msgspec
 
 from worker.domain.page import Page
+from worker.events.offers import Columns
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
@@ -43,7 +45,21 @@ class Event(msgspec.Struct, gc=False):
     revenue: float | None = None
     previous_id: str | None = None
     inferred: bool = False  # made from a table's row, under an id that its producer never gave it
-    page: Page | None = None  # set where the domain has read it already, and `offers` may then be gone
+    selected: dict[str, Sequence[Any]] | None = None  # in place of `offers`, if decoded for a `Selection`
+    page: Page | None = None  # set by `condense`
+
+    @property
+    def columns(self) -> dict[str, Sequence[Any]]:
+        return self.selected or Columns(self.offers)
+
+    def condense(self, page: Page) -> None:
+        """Keep the domain's reading of this page in place of its query and offers."""
+        self.page, self.query, self.offers, self.offer_ids, self.selected = page, None, [], [], None
+
+    @property
+    def shown(self) -> list[str]:
+        """`offer_ids`, even once condensed."""
+        return self.page.offer_ids if self.page else self.offer_ids
 
     @property
     def key(self) -> EventKey:

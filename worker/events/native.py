@@ -1,15 +1,19 @@
 """Sojourn's own event format. Decoding has no clock or settings: a stored event never changes meaning."""
 
+from collections.abc import Sequence
+from functools import lru_cache
 from operator import itemgetter
+from types import GenericAlias
 from typing import Any
 
 import msgspec
 
-from worker.events.documents import parse
+from worker.events.documents import check_limits, parse
 from worker.events.event import Event, Kind
 from worker.events.failures import Rejected, quote
 from worker.events.fields import instant, optional_id, optional_number, required_id
 from worker.events.limits import MAX_FILTERS, MAX_ID_BYTES, MAX_OFFERS
+from worker.events.offers import Selection
 
 __all__ = ["INFERRED", "KINDS", "Rejected", "check_offer_count", "decode", "known_customer"]
 
@@ -42,14 +46,42 @@ _DECODER = msgspec.json.Decoder(_Record)
 _ID = itemgetter("id")
 
 
-def decode(body: bytes) -> Event:
-    """Raises `Rejected`, and nothing else, whatever the bytes."""
-    record = parse(body, _DECODER)
+def decode(body: bytes, selection: Selection | None = None) -> Event:
+    """Raises `Rejected`, and nothing else, whatever the bytes. A selection changes no verdict."""
+    record, selected = (selection and _select(body, selection)) or (parse(body, _DECODER), None)
     try:
-        return _event(record)
+        event = _event(record)
+        if selected and event.kind is Kind.PAGE:
+            event.offer_ids, event.selected = selected
+        return event
     except Rejected as rejected:
         rejected.customer_id = known_customer(record.customer_id)
         raise
+
+
+@lru_cache(8)
+def _selecting(selection: Selection) -> msgspec.json.Decoder[_Record]:
+    offers: Any = GenericAlias(list, selection.offer) | None
+    return msgspec.json.Decoder(
+        msgspec.defstruct("Record", [("offers", offers, None)], bases=(_Record,), gc=False)
+    )
+
+
+def _select(
+    body: bytes, selection: Selection
+) -> tuple[_Record, tuple[list[str], dict[str, Sequence[Any]]] | None] | None:
+    """The record less its offers, then their ids and columns. None if the offers need tidying."""
+    check_limits(body)
+    try:
+        record = _selecting(selection).decode(body.decode())  # skipped text must be UTF-8 too
+    except ValueError:
+        return None
+    offers, record.offers = record.offers, None
+    if not offers:
+        return record, None
+    columns = selection.columns(offers)
+    ids = _plain_ids(list(columns["id"])) if len(offers) <= MAX_OFFERS else None
+    return (record, (ids, columns)) if ids else None
 
 
 def known_customer(value: Any) -> str | None:
@@ -114,17 +146,25 @@ def _read_page(record: _Record, event: Event) -> None:
 
 
 def _offers(offers: Any) -> tuple[list[dict[str, Any]], list[str]]:
-    """Each offer once, where it first appears. Distinct, short, textual ids are checked without a loop."""
+    """Each offer once, where it first appears."""
     if type(offers) is not list:
         raise Rejected("invalid offers", f"{quote(offers)} is not a list")
     check_offer_count(len(offers))
     try:
-        ids = list(map(_ID, offers))
-        if type(ids[0]) is int and set(map(type, ids)) == {int}:
-            ids = list(map(str, ids))
-        joined = "".join(ids)
+        ids = _plain_ids(list(map(_ID, offers)))
     except (KeyError, TypeError):
-        return _tidy_offers(offers)
+        ids = None
+    return (offers, ids) if ids else _tidy_offers(offers)
+
+
+def _plain_ids(ids: list[Any]) -> list[str] | None:
+    """Ids that are distinct, short, and all text or all whole numbers are checked without a loop."""
+    if type(ids[0]) is int and set(map(type, ids)) == {int}:
+        ids = list(map(str, ids))
+    try:
+        joined = "".join(ids)
+    except TypeError:
+        return None
     short = MAX_ID_BYTES if joined.isascii() else MAX_ID_BYTES // 4
     distinct = set(ids)
     if (
@@ -133,8 +173,8 @@ def _offers(offers: Any) -> tuple[list[dict[str, Any]], list[str]]:
         and "\0" not in joined
         and (len(joined) <= short or max(map(len, ids)) <= short)
     ):
-        return offers, ids
-    return _tidy_offers(offers)
+        return ids
+    return None
 
 
 def check_offer_count(count: int) -> None:

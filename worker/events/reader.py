@@ -12,6 +12,7 @@ from worker.events.fields import time_text
 from worker.events.framing import PREFIX_LENGTHS, Headers, schema_header, unframed_json
 from worker.events.mapping import Rules
 from worker.events.native import decode
+from worker.events.offers import Selection
 
 __all__ = ["Headers", "Reader", "Rejected", "Unavailable"]
 
@@ -28,15 +29,17 @@ class Reader:
             require("worker.events.registry", "registry").Registry(registry_url) if registry_url else None
         )
 
-    def read(self, raw: bytes, headers: Headers = None) -> list[tuple[Event, bytes]]:
+    def read(
+        self, raw: bytes, headers: Headers = None, selection: Selection | None = None
+    ) -> list[tuple[Event, bytes]]:
         """Each event with the native body to store, or nothing for a type that the mapping skips.
 
         Raises `Rejected` for a bad record, and `Unavailable` while the Schema Registry is down.
         """
         body = self.to_json(raw, headers)
         if self.rules is None:
-            return [(_decode_past(body), body)]
-        return [(_decode_past(native), native) for native in self.rules.translate(body)]
+            return [(_decode_past(body, selection), body)]
+        return [(_decode_past(native, selection), native) for native in self.rules.translate(body)]
 
     def to_json(self, raw: bytes, headers: Headers = None) -> bytes:
         header = schema_header(headers)
@@ -46,8 +49,8 @@ class Reader:
         return self._registry.to_json(raw, header) if self._registry else unframed_json(raw, header)
 
 
-def _decode_past(body: bytes) -> Event:
-    event = decode(body)
+def _decode_past(body: bytes, selection: Selection | None) -> Event:
+    event = decode(body, selection)
     if event.time > time.time() * SECOND + DAY:
         detail = f"{time_text(event.time)} is more than a day ahead of this machine's clock"
         raise Rejected("time in the future", detail, event.customer_id)

@@ -77,7 +77,11 @@ def read(records: Iterable[Record], reader: Reader, domain: Domain) -> Batch:
             batch.skipped["tombstone"] += 1
             continue
         try:
-            events = [(decode(raw), raw)] if record.source == STORED else reader.read(raw, record.headers)
+            events = (
+                [(decode(raw), raw)]
+                if record.source == STORED
+                else reader.read(raw, record.headers, domain.selection)
+            )
         except Rejected as rejected:
             batch.rejections.append(Rejection(record, rejected.with_traceback(None)))
             continue
@@ -95,7 +99,7 @@ def read_page(event: Event, domain: Domain) -> Rejected | None:
     """Replace a page's raw offers with the domain's reading of it, or say why there is none."""
     if event.kind is Kind.PAGE:
         try:
-            event.page, event.offers = domain.read(event), []
+            event.condense(domain.read(event))
         except SojournError as error:
             return Rejected("derive failed", explain(error), event.customer_id)
     return None

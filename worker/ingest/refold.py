@@ -59,7 +59,7 @@ def refold(
 def _runs(compressed: Iterable[bytes | None], domain: Domain) -> Iterator[list[Event]]:
     run, size = [], 0
     for body in map(expand, filter(None, compressed)):
-        run.append(decode(body))
+        run.append(decode(body, domain.selection))
         read_page(run[-1], domain)  # if it fails, so will the fold
         size += len(body)
         if size >= _BYTES_AT_ONCE or len(run) == _EVENTS_AT_ONCE:

@@ -18,8 +18,8 @@ from worker.scoring.state import State
 from worker.store import compression, customers
 from worker.store.customers import Customer, Saved
 
-TAIL_EVENTS = 8
-TAIL_BYTES = 48 * 2**10
+TAIL_EVENTS = 16
+TAIL_BYTES = 96 * 2**10
 """A tail stays under both, which bounds what the ranking API and a restarted worker have to fold."""
 WORTH_SAVING = 3
 """Events. Most visitors leave after fewer, and their state would outweigh everything else stored of them."""
@@ -73,7 +73,7 @@ class States:
         state = self._scorer.unpack(packed) if packed else self._scorer.start()
         bodies = [compression.expand(tails[key]) for key in row.tail_keys]
         held = Held(state, len(packed), tail_events=len(bodies), tail_bytes=sum(map(len, bodies)))
-        return held, list(map(decode, bodies))
+        return held, [decode(body, self._scorer.domain.selection) for body in bodies]
 
     def put(self, customer_id: str, held: Held, save: bool = False) -> None:
         if save or held.tail_events >= TAIL_EVENTS or held.tail_bytes >= TAIL_BYTES:

@@ -36,7 +36,7 @@ def outcomes(journey: Journey, now: int) -> Iterator[Outcome]:
     """One for each of the journey's steps. `now` is the event time at which the data ends."""
     legs, listed = legs_bought(journey), None
     for step, following in zip(journey.steps, [*journey.steps[1:], journey.purchase], strict=True):
-        if step.event.kind is Kind.PAGE and step.page.offer_ids:
+        if step.event.kind is Kind.PAGE and step.page.size:
             listed = step
         if listed is None:
             yield Outcome(None, -1, -1)

@@ -185,7 +185,7 @@ class Tracker(msgspec.Struct, array_like=True):
             self.ended.remove(min(self.ended, key=lambda each: _draws_price_checks(each, now)))
 
     def _remember(self, event: Event, page: Page, journey: int) -> None:
-        self.pages.append(_Seen(event.page_id, event.key, journey, page.second_leg, bool(page.offer_ids)))
+        self.pages.append(_Seen(event.page_id, event.key, journey, page.second_leg, page.size > 0))
         del self.pages[:-MAX_PAGES]
 
     def _find_page(self, event: Event, offer_ids: Callable[[EventKey], list[str]]) -> _Seen | None:

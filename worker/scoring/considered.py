@@ -6,7 +6,7 @@ import numpy as np
 from model import design, names
 from model.arrays import Flags, Integers, Singles
 from model.names import Click
-from worker.domain.page import Page
+from worker.domain.page import Page, pack_ids, unpack_ids
 from worker.encoding import Encoding
 from worker.events.event import Event, EventKey
 from worker.journeys.history import position
@@ -25,19 +25,24 @@ class Listing(msgspec.Struct, array_like=True, gc=False):
     page_id: str | None
     page_type: int
     second_leg: bool
-    joined_ids: str  # a list of them would take ten times the memory
+    ids: bytes  # as on a `Page`
     names: Integers
     table: Singles
 
     @classmethod
     def of(cls, event: Event, page: Page, encoding: Encoding) -> "Listing":
-        page_type, joined = encoding.page_type(page.page_type), "\0".join(page.offer_ids)
-        listed = names.names(joined, len(page.offer_ids))
-        return cls(event.key, event.page_id, page_type, page.second_leg, joined, listed, encoding.table(page))
+        page_type, listed = encoding.page_type(page.page_type), names.names(page.ids, page.size)
+        return cls(
+            event.key, event.page_id, page_type, page.second_leg, page.ids, listed, encoding.table(page)
+        )
 
     @property
     def offer_ids(self) -> list[str]:
-        return self.joined_ids.split("\0")
+        return unpack_ids(self.ids)
+
+
+def name_of(offer_id: str) -> int:
+    return names.names(pack_ids([offer_id]), 1).item()
 
 
 class Considered(msgspec.Struct, array_like=True, gc=False):
@@ -79,7 +84,7 @@ class Considered(msgspec.Struct, array_like=True, gc=False):
             return 0
         if listing is not None and (offer := position(listing.offer_ids, offer_id)) >= 0:
             return self._add(listing, offer, offer + 1)
-        if offer_id is not None and (rows := np.flatnonzero(self.names == names.names(offer_id))).size:
+        if offer_id is not None and (rows := np.flatnonzero(self.names == name_of(offer_id))).size:
             return rows.item(0)
         if self.clicks.size:
             return self.clicks.item(-1, Click.ROW)

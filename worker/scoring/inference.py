@@ -21,7 +21,7 @@ from worker.fitted import Model
 from worker.journeys.history import position
 from worker.journeys.tally import Tally, without_history
 from worker.journeys.tracker import Move
-from worker.scoring.considered import NO_NAMES, Considered, Listing
+from worker.scoring.considered import NO_NAMES, Considered, Listing, name_of
 from worker.scoring.state import OpenJourney, State
 
 Fetch = Callable[[EventKey], Event]
@@ -48,7 +48,7 @@ class Inference:
             Event(Kind.PAGE, "", "", 0, offer_ids=[""]),
             Tally(0, "", search, search, 0, 0, 0, pages=1),
         )
-        page = Page(search, "", False, [""], [[None]] * len(self.encoding.offer))
+        page = Page(search, "", False, 1, b'[""]', bytes(8 * len(self.encoding.offer)))
         move = Move(event, tally, event.key, [], Facts._make([1.0] * len(Facts._fields)), page)
         state = State(belief=self.filter.customer())
         self.observe(state, move, {event.key: event}.__getitem__)
@@ -65,7 +65,7 @@ class Inference:
             self._close(state, expired, None, fetch)
         if event.kind is Kind.PURCHASE:
             if event.offer_id is not None and self.shape.customers:
-                bought = names.names(event.offer_id).item(), tally.number
+                bought = name_of(event.offer_id), tally.number
                 state.bought = names.append(state.bought, bought, _REMEMBERED, True)
             # A journey that had expired is already part of the customer's belief.
             return self._close(state, tally, move, fetch) if tally.number in state.journeys else None
@@ -82,7 +82,7 @@ class Inference:
                 self.encoding.covariates(tally.search.values),
                 tally.searches,
             )
-        if event.offer_ids:
+        if move.page.size:
             listing = Listing.of(event, move.page, self.encoding)
             journey.listings = [
                 *(old for old in journey.listings if old.second_leg != listing.second_leg),
@@ -160,7 +160,8 @@ class Inference:
             if listing.key == key:
                 return listing
         event = fetch(key)
-        return Listing.of(event, self.domain.read(event), self.encoding) if event.offer_ids else None
+        page = self.domain.read(event)
+        return Listing.of(event, page, self.encoding) if page.size else None
 
     def _choose(self, state: State, journey: OpenJourney, listing: Listing | None, outcome: int) -> None:
         if listing is not None and self.shape.clicks:

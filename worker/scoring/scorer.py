@@ -49,7 +49,7 @@ class Archive:
             for listing in journey.listings:
                 if listing.key == key:
                     return listing.offer_ids
-        return self.event(key).offer_ids
+        return self.event(key).shown
 
 
 def _no_earlier_events(key: EventKey) -> Event:
@@ -167,8 +167,8 @@ class Scorer:
         if move.event.kind is not Kind.PURCHASE:
             belief, visit, listing, evidence = self.inference.expect(state, move)
             p_purchase, p_click, p_choice = model.stage.apply(evidence)
-            page_id, offer_ids = (None, []) if listing is None else (listing.page_id, listing.offer_ids)
-            score.forecast = Forecast(p_purchase, visit, page_id, offer_ids, p_click, p_choice)
+            page_id, ids = (None, b"[]") if listing is None else (listing.page_id, listing.ids)
+            score.forecast = Forecast(p_purchase, visit, page_id, ids, p_click, p_choice)
         if belief is not None:
             scales = model.encoding.scales
             context_id = model.contexts[belief.contexts.argmax()].id

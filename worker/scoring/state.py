@@ -8,7 +8,7 @@ from worker.events.event import Order
 from worker.journeys.tracker import Tracker
 from worker.scoring.considered import Considered, Listing
 
-FORMAT = 2
+FORMAT = 3
 """Raise it when the state's layout or meaning changes, and stored states are rebuilt before use."""
 
 _NO_OFFERS = np.empty((0, 2), np.int64)

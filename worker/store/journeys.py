@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from math import nan
 
-import msgspec
 from sqlalchemy import Connection
 
 from model.arrays import Singles
@@ -38,7 +37,6 @@ _UPSERT = f"""
         unnest(%b::integer[]) clicks, unnest(%b::integer[]) visits, unnest(%b::integer[]) context_id,
         unnest(%b::float8[]) p_purchase, unnest(%b::text[]) page_id, unnest(%b::json[]) offer_ids) new
     ON CONFLICT (journey_id) DO UPDATE SET {", ".join(_CHANGES)}"""
-_encode = msgspec.json.Encoder().encode
 _ABSENT = (None, None, None)
 
 
@@ -73,7 +71,7 @@ def write(
         wire.integers([each.context_id if each else 0 for each in posteriors]),
         wire.doubles([each.p_purchase if each else nan for each in forecasts]),
         wire.texts([each.page_id if each else None for each in forecasts]),
-        wire.documents([_encode(each.offer_ids) if each else None for each in forecasts]),
+        wire.documents([each.ids if each else None for each in forecasts]),
     )
 
 

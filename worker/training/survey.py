@@ -8,10 +8,10 @@ import numpy as np
 
 from model.arrays import Doubles
 from worker.domain.domain import Domain
-from worker.domain.page import Page, Value
+from worker.domain.page import Value
 from worker.encoding import OTHER, Encoding, Field
 from worker.errors import SojournError
-from worker.events.event import Kind
+from worker.events.event import Event, Kind
 from worker.journeys.history import Histories, shuffled_journeys
 
 MIN_JOURNEYS = 100
@@ -44,7 +44,7 @@ def survey(histories: Histories, domain: Domain, seed: int, previous: Encoding |
             pages += step.event.kind is Kind.PAGE
             if step.event.kind is Kind.PAGE and step.page.offer_ids:
                 page_types[step.page.page_type] += 1
-                offers.add(step.page)
+                offers.add(step.event)
         if journey.purchase:
             purchases += 1
             itemised += journey.purchase.offer >= 0
@@ -87,11 +87,12 @@ class _Offers:
         self._levels: dict[str, Counter[Value]] = {name: Counter() for name in domain.offer}
         self._numbers: dict[str, list[Doubles]] = {name: [np.empty(0)] for name in domain.offer}
 
-    def add(self, page: Page) -> None:
+    def add(self, page: Event) -> None:
         if self._count >= _ENOUGH_OFFERS:
             return
         self._count += len(page.offer_ids)
-        for (name, kind), values in zip(self._domain.offer.items(), page.fields, strict=True):
+        for name, values in self._domain.fields(page).items():
+            kind = self._domain.offer[name]
             if kind == "category":
                 self._levels[name].update(values)
                 continue

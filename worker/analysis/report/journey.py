@@ -21,7 +21,7 @@ _NAMED = 0.02  # the least chance that earns a context a place in the legend
 
 def _words(step: Step, price_field: str) -> Content:
     if step.event.kind is Kind.PAGE:
-        offers = len(step.page.offer_ids)
+        offers = step.page.size
         details = [label(step.page.page_type), "filtered" * bool(step.event.filters)]
         return f"Sees {count(offers, 'offer')}" if offers else "Searches", tag(
             "small", " ", ", ".join(filter(None, details))

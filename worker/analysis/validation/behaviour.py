@@ -80,7 +80,7 @@ class Behaviour:
                 where = f"event {quote(event.event_id)} of customer {quote(customer)}"
                 if event.time < step.shown.time:
                     self._seen["early"].add(where)
-                if event.offer_id and step.page.offer_ids and step.offer < 0:
+                if event.offer_id and step.page.size and step.offer < 0:
                     self._seen["unshown"].add(where)
                 if event.kind is Kind.CLICK:
                     self._waits.append(event.time - step.shown.time)

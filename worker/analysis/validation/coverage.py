@@ -8,10 +8,11 @@ from typing import Any
 from worker.analysis.validation.finding import Cases, Finding
 from worker.analysis.validation.profile import Profile
 from worker.domain.domain import Domain
-from worker.domain.values import column, day, identity
+from worker.domain.values import day, identity
 from worker.events.declared import date_fields, journey_fields
 from worker.events.event import Event, Kind
 from worker.events.failures import quote
+from worker.events.offers import column
 
 OFTEN = 0.2  # the share of missing values that is more than ordinary
 
@@ -41,7 +42,7 @@ class Coverage:
                 for name, value in read.items():
                     self._count(("query", name), [value], [event.query], event)
             self._total["offer"] += len(event.offers)
-            for name, values in zip(self._domain.offer, page.fields, strict=True):
+            for name, values in self._domain.fields(event).items():
                 self._count(("offer", name), values, event.offers, event)
 
     def _count(

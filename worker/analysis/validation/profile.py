@@ -7,8 +7,9 @@ from statistics import median
 from typing import Any
 
 from model.facts import VISIT_GAP
-from worker.domain.values import EPOCH, column, day, identity, numbers
+from worker.domain.values import EPOCH, day, identity, number
 from worker.events.event import DAY, SECOND, Event, Kind
+from worker.events.offers import column
 
 MAX_FIELDS = 500
 MAX_VALUES = 5_000  # distinct values kept for each field
@@ -70,5 +71,5 @@ class Profile:
             if name in self.offer or len(self.offer) < MAX_FIELDS:
                 self.offer[name].add(column(offers, name))
         if name := next(filter(PRICE.search, names), ""):
-            prices = [price for price in numbers(column(offers, name)) if price and price > 0]
+            prices = [price for price in map(number, column(offers, name)) if price and price > 0]
             self.prices += [median(prices)] if prices else []

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from worker.domain.flights.offers import offer_columns
+from worker.domain.flights.offers import ADDS, READS, add_columns
 from worker.domain.flights.query import add_variables
 
 
@@ -16,4 +16,7 @@ def derive(page: dict[str, Any]) -> None:
         page["page_type"] = page["page_type"].lower()
     elif searched:
         page["page_type"] = "outbound" if query["roundtrip"] else "oneway"
-    page["columns"] = offer_columns(page["offers"], page["page_type"] == "inbound")
+    add_columns(page["columns"], page["page_type"] == "inbound")
+
+
+vars(derive).update(reads=READS, adds=ADDS)

@@ -1,10 +1,11 @@
 """The product attributes of the journey paper's Table 4."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from worker.domain.memo import Memo
-from worker.domain.values import column, positive
+from worker.domain.values import positive
 
 ALLIANCES = {
     "oneworld": "AA AT AY BA CX FJ IB JL MH QF QR RJ UL WY",
@@ -17,28 +18,26 @@ ALLIANCES = {
     "spirit": "NK",
 }
 STOPS = ("0", "1", "2+")
+READS = ("departs", "arrives", "minutes", "stops", "carriers")
+ADDS = ("outbound_departs", "outbound_arrives", "inbound_departs", "inbound_arrives", "hours", "alliance")
 
 _ALLIANCE_OF = {carrier: name for name, carriers in ALLIANCES.items() for carrier in carriers.split()}
 _CLOCK = re.compile(r"(?:\d{4}-\d\d-\d\d[t ])?(\d\d?):\d\d(?::[\d.]+)?\s*([ap]m)?")
 
 
-def offer_columns(offers: list[dict[str, Any]], inbound: bool) -> dict[str, list[Any]]:
+def add_columns(columns: dict[str, Sequence[Any]], inbound: bool) -> None:
     """Each leg has its own preferences over times, so the other leg's fields are missing."""
-    departs = _parts_of_day.each(column(offers, "departs"))
-    arrives = _parts_of_day.each(column(offers, "arrives"))
-    carriers = column(offers, "carriers")
-    if set(map(type, carriers)) == {list}:
-        carriers = list(map(tuple, carriers))
-    missing = [None] * len(offers)
-    return {
-        "hours": _lengths.each(column(offers, "minutes")),
-        "stops": _stop_levels.each(column(offers, "stops")),
-        "alliance": _alliances.each(carriers),
-        "outbound_departs": missing if inbound else departs,
-        "outbound_arrives": missing if inbound else arrives,
-        "inbound_departs": departs if inbound else missing,
-        "inbound_arrives": arrives if inbound else missing,
-    }
+    times = _parts_of_day.each(columns["departs"]), _parts_of_day.each(columns["arrives"])
+    missing = ((None,) * len(times[0]),) * 2
+    columns["outbound_departs"], columns["outbound_arrives"] = missing if inbound else times
+    columns["inbound_departs"], columns["inbound_arrives"] = times if inbound else missing
+    columns["hours"] = _lengths.each(columns["minutes"])
+    columns["stops"] = _stop_levels.each(columns["stops"])
+    columns["alliance"] = _alliances.each(_hashable(columns["carriers"]))
+
+
+def _hashable(carriers: Sequence[Any]) -> Sequence[Any]:
+    return list(map(tuple, carriers)) if set(map(type, carriers)) == {list} else carriers
 
 
 def _hours(minutes: Any) -> float | None:
