@@ -6,9 +6,10 @@ from collections import defaultdict
 import click
 import numpy as np
 
-from model.online.filter import Filter, Pending
+from model.online.filter import Pending
+from tests.online.dense import Filter
 from tests.online.errors import errors_against_mcmc
-from tests.online.worlds import FLIGHTS, HOTELS, PANEL, World, make_customer, make_draws
+from tests.online.worlds import FLIGHTS, HOTELS, PANEL, World, follow, make_customer, make_draws
 from worker import cpus
 
 WORLDS = {"flights": FLIGHTS, "hotels": HOTELS, "panel": PANEL}
@@ -19,7 +20,7 @@ def costs(world: World, customers: int) -> dict[str, float]:
     """Mean CPU microseconds of each call, then bytes."""
     draws, rng = make_draws(world), np.random.default_rng(0)
     online, spent = Filter(draws), defaultdict(list)
-    online.warm_up()
+    follow(online, make_customer(world, draws, rng, 2))  # compiles
 
     def timed(name, *arguments):
         start = time.thread_time()

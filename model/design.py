@@ -118,3 +118,11 @@ def expand(table: Singles, layout: Doubles, attributes: int) -> Singles:
             for at in range(attributes):
                 matrix[offer, at] += adds[at] * matrix[partner, at]
     return matrix
+
+
+@kernel
+def basket(considered: Singles, layout: Doubles, attributes: int, itemised: bool) -> Singles:
+    """The alternatives of the purchase occasion: one blank offer, where none is known."""
+    if len(considered) and itemised:
+        return expand(considered, layout, attributes)
+    return np.zeros((1, attributes), np.float32)

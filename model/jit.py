@@ -15,6 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Enough to vectorise sums. "nnan" and "ninf" stay off, because NaN marks a missing value.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 _ROOT = Path(__file__).parent
+_CALLS = {"scoring": ("online", "stage", "visits")}
 
 
 @cache
@@ -23,10 +24,11 @@ def _cache_folder(package: Path) -> str | None:
 
     numba notices changes only in a kernel's own file, so a changed callee would leave it stale. That is
     also why it must not be left to find a writable place by itself.
-    Kernels call their own package and the top level of `model`, never a sibling package.
+    Kernels call their own package, the top level of `model`, and only the siblings that `_CALLS` lists.
     """
     digest = hashlib.sha256()
-    for source in sorted({*_ROOT.glob("*.py"), *package.glob("*.py")}):
+    folders = {_ROOT, package, *(_ROOT / name for name in _CALLS.get(package.name, ()))}
+    for source in sorted(source for folder in folders for source in folder.glob("*.py")):
         digest.update(source.read_bytes())
     users = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "sojourn/kernels")
     for base in (Path(os.environ.get("NUMBA_CACHE_DIR") or _ROOT / "__pycache__"), users):

@@ -13,7 +13,7 @@ from model.arrays import Singles
 from model.jit import inlined, kernel
 from model.lanes import WIDTH, Lanes, exp, larger, load, spread, store, total, where
 from model.online.journey import SCALE, SITE, TAU, WIDENING
-from model.online.matrices import add_outer, empty, leading, zeros
+from model.online.matrices import add_outer, leading, scratch, zeros
 from model.online.options import Options, utility
 from model.online.posterior import normalised
 from model.online.special import log, normal_tail
@@ -41,7 +41,7 @@ def choose(
     size, count, width = len(theta), len(starts) - 1, moments.shape[1]
     chosen += count * (chosen < 0)
     mask, one, zero = leading(contexts), np.float32(1), np.int64(0)
-    sites, pair = zeros(count, SITE), empty(2, width)
+    sites, pair = zeros(count, SITE), scratch(2, width)
 
     for block in range(0, width, WIDTH):  # w joins the Gaussian as its last coordinate
         store(moments, size * width + block, utility(among, chosen, moments, block))

@@ -1,21 +1,19 @@
-"""The online update and the forecasts, for one customer at a time."""
+"""The online update, for one customer at a time. Its frequent steps are in `model.online.steps`."""
 
 import math
 from collections.abc import Sequence
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from model.arrays import Doubles, Flags, Singles
-from model.dataset import NO_PURCHASE
+from model.arrays import Doubles, Singles
 from model.draws import Draws
 from model.online import population, steps
 from model.online.choice import choose
 from model.online.forecast import BATCH
 from model.online.journey import begin, remember
 from model.online.options import PURCHASE, Options, options
-from model.online.posterior import Posterior, blend, combine, summarise
+from model.online.posterior import Posterior, combine, summarise
 
 _NO_FLAGS = np.zeros(0, np.bool_)
 
@@ -36,13 +34,6 @@ class Belief(NamedTuple):
     own_sd: Singles
 
 
-class Outlook(NamedTuple):
-    belief: Belief
-    p_purchase: float  # over the considered offers
-    p_click: Singles  # that the next action is a click on the offer
-    p_choice: Singles  # that the offer is the one bought, given that one on its page is
-
-
 class Filter:
     """Revises beliefs in place. It keeps no state of its own, so threads may share one.
 
@@ -59,11 +50,8 @@ class Filter:
         self._theta, self._doubts = population.theta_moments(draws)
         self._query_terms, self._query_starts = population.query_terms(draws), np.array(shape.query_starts)
         self._rho = draws.rho.mean(axis=0).astype(np.float32)
-        self._globals = self._theta, self._doubts, self._rho, population.normal_points(shape.size, BATCH)
+        self.globals = self._theta, self._doubts, self._rho, population.normal_points(shape.size, BATCH)
         self._summary_length = 4 * shape.personal + self._contexts
-        ends = [*range(0, 5 * shape.personal, shape.personal), self._summary_length]
-        # A summary ends with the context chances, and a Belief starts with them.
-        self._parts = itemgetter(*(slice(*ends[part : part + 2]) for part in (4, 0, 1, 2, 3)))
         sigma = population.lower_triangle(draws.sigma.mean(axis=0))
         self._newcomer = np.concatenate([np.zeros(shape.personal), sigma]).astype(np.float32)
         self._length = len(self._newcomer)
@@ -74,12 +62,10 @@ class Filter:
         ]
 
     def warm_up(self) -> None:
-        """Compile every kernel."""
+        """Compile the kernels that its methods call."""
         journey = self.journey(np.full(len(self._shape.query_kinds), np.nan))
-        offers, clicked = np.ones((1, self._shape.attributes), np.float32), np.zeros(1, np.bool_)
+        offers = np.ones((1, self._shape.attributes), np.float32)
         customer = self.attend(self.customer(), [Pending(journey, offers, 0.5)])
-        self.click(customer, journey, offers, 0, clicked, 0)
-        self.forecast(customer, journey, offers, 0, clicked, offers)
         self.close(customer, journey, offers, 0, range(self._shape.filters))
 
     def customer(self) -> Singles:
@@ -97,23 +83,11 @@ class Filter:
         closed = gaussian = customer[: self._length]
         if not (others and self._shape.customers):
             return closed
-        for other in others:
-            gaussian = self._with_pending(gaussian, other)
+        for belief, considered, matured in others:
+            gaussian = steps.count_pending(
+                self.globals, gaussian, belief, considered, matured * self._shape.purchases
+            )
         return np.concatenate([closed, gaussian])
-
-    def click(
-        self,
-        customer: Singles,
-        journey: Singles,
-        offers: Singles,
-        page_type: int,
-        clicked_before: Flags,
-        outcome: int,
-    ) -> None:
-        """Learn from a click occasion, whose outcome is an offer's index, SEARCH or LEAVE."""
-        if self._shape.clicks:
-            page = offers, page_type, clicked_before
-            steps.click(self._globals, customer[-self._length :], journey, page, outcome)
 
     def filter_used(self, customer: Singles, journey: Singles, index: int) -> None:
         """Learn from the first use of a filter in this journey."""
@@ -127,41 +101,28 @@ class Filter:
         considered: Singles,
         bought: int,
         unused_filters: Sequence[int],
-    ) -> Belief:
-        """Learn how the attended journey ended, and fold it into the customer for good."""
+    ) -> Singles:
+        """Learn how the attended journey ended, and fold it into the customer for good. Gives its summary."""
         closed, attended = customer[: self._length], customer[-self._length :]
         posterior = self._combine(attended, journey)
         for index in unused_filters:
             among, intercept = self._filters[index]
             self._learn(posterior, journey, among, 1, -intercept)
         if self._shape.purchases:
-            self._learn(posterior, journey, self._basket(considered), bought)
+            basket = options(considered, self._rho, self._size, PURCHASE, _NO_FLAGS)
+            self._learn(posterior, journey, basket, bought)
         summary, collapsed = self._summarise(attended, posterior)
         if len(customer) > self._length:  # the other open journeys must stay out of it
             _, collapsed = self._summarise(closed, self._combine(closed, journey))
         closed[:] = collapsed
-        return self._belief(summary)
+        return summary
 
-    def forecast(
-        self,
-        customer: Singles,
-        journey: Singles,
-        offers: Singles,
-        page_type: int,
-        clicked_before: Flags,
-        considered: Singles,
-    ) -> Outlook:
-        """What may follow on a page of the attended journey. Changes nothing."""
-        count, page = len(offers), (offers, page_type, clicked_before)
-        out = np.empty(2 * count + self._summary_length, np.float32)
-        p_purchase = steps.forecast(self._globals, customer[-self._length :], journey, page, considered, out)
-        return Outlook(self._belief(out[2 * count :]), p_purchase, out[:count], out[count : 2 * count])
+    def belief(self, summary: Singles) -> Belief:
+        *parts, contexts = np.split(summary, self._personal * np.arange(1, 5))
+        return Belief(contexts, *parts)
 
     def _combine(self, gaussian: Singles, journey: Singles) -> Posterior:
         return combine(self._doubts, self._size, self._personal, gaussian, journey)
-
-    def _basket(self, offers: Singles) -> Options:
-        return options(offers, self._rho, self._size, PURCHASE, _NO_FLAGS)
 
     def _learn(
         self, posterior: Posterior, journey: Singles, among: Options, outcome: int, advantage: float = 0.0
@@ -169,25 +130,11 @@ class Filter:
         _, sites = choose(self._theta, self._contexts, posterior[0], among, outcome, advantage)
         remember(self._size, self._contexts, posterior[0], among, sites, journey)
 
-    def _with_pending(self, gaussian: Singles, other: Pending) -> Singles:
-        """Its likelihood, 1 - matured·P(buy), mixes knowing nothing with knowing that it bought nothing."""
-        posterior = self._combine(gaussian, other.belief)
-        _, result = self._summarise(gaussian, posterior)
-        if self._shape.purchases and other.matured > 0:
-            basket = self._basket(other.considered)
-            chance, _ = choose(self._theta, self._contexts, posterior[0], basket, NO_PURCHASE, 0.0)
-            share = other.matured * chance / (other.matured * chance + (1 - other.matured))
-            blend(result, self._summarise(gaussian, posterior)[1], share, self._personal)
-        return result
-
     def _summarise(self, gaussian: Singles, posterior: Posterior) -> tuple[Singles, Singles]:
         """The posterior's summary, and μ's part of it as a Gaussian."""
         summary, collapsed = np.empty(self._summary_length, np.float32), np.empty_like(gaussian)
         summarise(self._theta, self._contexts, gaussian, posterior, summary, collapsed)
         return summary, collapsed
-
-    def _belief(self, summary: Singles) -> Belief:
-        return Belief._make(self._parts(summary))
 
 
 def _filter_options(loadings: Doubles) -> Options:

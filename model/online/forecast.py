@@ -13,7 +13,7 @@ import numpy as np
 from model.arrays import Singles
 from model.jit import inlined, kernel
 from model.lanes import WIDTH, Lanes, larger, load, root, rough_exp2, spread, store, total
-from model.online.matrices import Switch, empty, factorise, multiply, zeros
+from model.online.matrices import Switch, empty, factorise, multiply, scratch, zeroed_scratch
 from model.online.options import Options, utility
 from model.online.special import log, normal_cdf
 
@@ -42,9 +42,9 @@ def scatter(theta: Singles, contexts: int, personal: int, moments: Singles, poin
     """
     size = len(theta)
     centres, noise = empty(size + 2, WIDTH), empty(size, points.shape[1])
-    lower, pair = zeros(size, size), empty(2, moments.shape[1])
+    lower, pair = zeroed_scratch(size, size), scratch(2, moments.shape[1])
     weights = moments[size + 1]
-    lanes, loads = np.empty(contexts, np.float32), np.empty(contexts, np.float32)
+    lanes, loads = scratch(1, contexts)[0], scratch(1, contexts)[0]
     owners = np.empty(WIDTH, np.uint32)
     mass, used = np.float32(0), 0
     for c in range(contexts):
@@ -116,8 +116,8 @@ def chances(cloud: Cloud, among: Options, buying: Switch, out: Singles) -> float
     centres, noise = cloud
     count = len(among[0]) - 1 - buying
     stop, mass, log_count = count * WIDTH, spread(0.0), math.log(count)
-    means, shifts, downs = empty(count, WIDTH), empty(4, stop), empty(count, WIDTH)
-    sums = zeros(len(out), WIDTH)
+    means, shifts, downs = scratch(count, WIDTH), scratch(4, stop), scratch(count, WIDTH)
+    sums = zeroed_scratch(len(out), WIDTH)
     for m in range(count):
         store(means, m * WIDTH, utility(among, m, centres, np.int64(0)))
     # The condition of a purchase weighs the points unevenly, so only then are both sets needed.

@@ -11,7 +11,7 @@ import numpy as np
 from model.arrays import Doubles, Integers, Singles
 from model.jit import inlined, kernel
 from model.lanes import WIDTH, exp, larger, largest, load, spread, store, total
-from model.online.matrices import Index, zeros
+from model.online.matrices import Index, zeroed_scratch
 from model.online.options import Options
 
 _FARTHEST = 40.0  # no query rules a context out by more than this, in log odds
@@ -39,7 +39,7 @@ def begin(terms: Singles, starts: Integers, query: Doubles, size: int, contexts:
 
     The sum is that of `queries.statistics` times the terms, without the statistics that are zero.
     """
-    logs, variables = zeros(1, terms.shape[1]), len(query)
+    logs, variables = zeroed_scratch(1, terms.shape[1]), len(query)
     _add_term(terms, len(terms) - 1, 1.0, logs)
     for m in range(variables):
         value, present, levels = query[m], starts[-1] + m, starts[m + 1] - starts[m]
@@ -77,7 +77,7 @@ def remember(
     and the scales and N²/2T to k.
     """
     starts, columns, values = among
-    pulls, sums = zeros(size + 1, WIDTH), zeros(1, size)
+    pulls, sums = zeroed_scratch(size + 1, WIDTH), zeroed_scratch(1, size)
     nu_sum, scales, tau_sum = spread(0.0), spread(0.0), np.float32(0)
     for m in range(len(starts) - 1):
         nu, tau = load(sites, m * SITE), sites[m, TAU]

@@ -11,7 +11,7 @@ from model.arrays import Singles
 from model.jit import borrowing, inlined, kernel
 from model.lanes import WIDTH, Lanes, exp, largest, load, spread, store, total, where
 from model.online.journey import journey_row
-from model.online.matrices import Index, dot, empty, leading, multiply, solve, zeros
+from model.online.matrices import Index, dot, empty, leading, multiply, scratch, solve, zeroed_scratch, zeros
 
 Posterior = tuple[Singles, Singles, Singles]
 """Three matrices in the layout of `model.online.matrices`:
@@ -51,9 +51,9 @@ def combine(doubts: Singles, size: int, personal: int, gaussian: Singles, journe
     P = (K⁻¹ + Λ)⁻¹, the mean is m + Pg, and the log evidence is k + h·m + gᵀPg / 2."""
     contexts, entries = doubts.shape
     columns = contexts + size + 1
-    moments, doubt, own = zeros(size + 2, columns), zeros(size, columns), zeros(size, columns)
-    prior, gain, spare = empty(size, columns), empty(personal, columns), empty(9, columns)
-    average = np.empty(entries, np.float32)
+    moments, doubt, own = zeros(size + 2, columns), zeros(size, columns), zeroed_scratch(size, columns)
+    prior, gain, spare = scratch(size, columns), empty(personal, columns), scratch(9, columns)
+    average = scratch(1, entries)[0]
     width, zero = moments.shape[1], np.int64(0)
     for block in range(0, entries, WIDTH):
         mixed = spread(0.0)
@@ -105,7 +105,7 @@ def summarise(
     moments, gain, doubt = posterior
     size, personal, width = len(theta), (len(belief) - contexts) // 4, moments.shape[1]
     weights, mask = load(moments, (size + 1) * width), leading(contexts)
-    left, right, before = empty(personal, width), empty(personal, width), zeros(1, width)
+    left, right, before = scratch(personal, width), scratch(personal, width), zeroed_scratch(1, width)
     multiply(gain, contexts, size, moments, np.bool_(False), left)
     for i in range(personal):
         before[0, np.uint64(contexts + i)] = gaussian[i]

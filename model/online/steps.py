@@ -1,14 +1,18 @@
-"""The two steps taken at nearly every event, each as one call, because calls from Python are dear."""
+"""The filter's frequent steps, each as one kernel.
+
+`customer` is a belief of `Filter`, whose last Gaussian is the one that the attended journey meets.
+"""
 
 import numpy as np
 
 from model.arrays import Flags, Singles
-from model.jit import kernel
+from model.dataset import NO_PURCHASE
+from model.jit import inlined, kernel
 from model.online.choice import choose
 from model.online.forecast import chances, scatter
 from model.online.journey import remember
 from model.online.options import PURCHASE, options
-from model.online.posterior import combine, summarise
+from model.online.posterior import Posterior, blend, combine, summarise
 
 Globals = tuple[Singles, Singles, Singles, Singles]
 """The means and doubts of `population.theta_moments`, ρ, and `population.normal_points`."""
@@ -17,12 +21,20 @@ Page = tuple[Singles, int, Flags]
 """The offers, the page's type, and which offers were clicked before."""
 
 
+@inlined
+def _meet(model: Globals, customer: Singles, journey: Singles) -> tuple[Singles, Posterior]:
+    theta, doubts, rho, _ = model
+    personal = len(rho) + 1
+    gaussian = customer[len(customer) - personal * (personal + 3) // 2 :]
+    return gaussian, combine(doubts, len(theta), personal, gaussian, journey)
+
+
 @kernel
-def click(model: Globals, gaussian: Singles, journey: Singles, page: Page, outcome: int) -> None:
+def click(model: Globals, customer: Singles, journey: Singles, page: Page, outcome: int) -> None:
     theta, doubts, rho, _ = model
     offers, page_type, clicked_before = page
     size, contexts = len(theta), len(doubts)
-    moments = combine(doubts, size, len(rho) + 1, gaussian, journey)[0]
+    moments = _meet(model, customer, journey)[1][0]
     among = options(offers, rho, size, page_type, clicked_before)
     _, sites = choose(theta, contexts, moments, among, outcome, 0.0)
     remember(size, contexts, moments, among, sites, journey)
@@ -30,17 +42,42 @@ def click(model: Globals, gaussian: Singles, journey: Singles, page: Page, outco
 
 @kernel
 def forecast(
-    model: Globals, gaussian: Singles, journey: Singles, page: Page, considered: Singles, out: Singles
-) -> float:
-    """Return the chance of a purchase. `out` gets the offers' chances of a click, then of being the one
-    bought, then what `summarise` writes."""
+    model: Globals, customer: Singles, journey: Singles, page: Page, considered: Singles
+) -> tuple[Singles, float, Singles, Singles]:
+    """The belief's summary; the chance of a purchase among `considered`; and each offer's chance that the
+    next action is a click on it, and that it is the one bought, given that one on its page is."""
     theta, doubts, rho, points = model
     offers, page_type, clicked_before = page
     size, contexts, personal, count = len(theta), len(doubts), len(rho) + 1, len(offers)
-    nothing, purchase, buying = out[:0], np.int64(PURCHASE), np.bool_(True)
-    posterior = combine(doubts, size, personal, gaussian, journey)
-    summarise(theta, contexts, gaussian, posterior, out[2 * count :], nothing)
+    summary, both = np.empty(4 * personal + contexts, np.float32), np.empty(2 * count, np.float32)
+    p_click, p_choice, nothing = both[:count], both[count:], both[:0]
+    purchase, buying = np.int64(PURCHASE), np.bool_(True)
+    gaussian, posterior = _meet(model, customer, journey)
+    summarise(theta, contexts, gaussian, posterior, summary, nothing)
     cloud = scatter(theta, contexts, personal, posterior[0], points)
-    chances(cloud, options(offers, rho, size, page_type, clicked_before), not buying, out[:count])
-    chances(cloud, options(offers, rho, size, purchase, clicked_before), buying, out[count : 2 * count])
-    return chances(cloud, options(considered, rho, size, purchase, clicked_before), buying, nothing)
+    chances(cloud, options(offers, rho, size, page_type, clicked_before), not buying, p_click)
+    chances(cloud, options(offers, rho, size, purchase, clicked_before), buying, p_choice)
+    p_purchase = chances(cloud, options(considered, rho, size, purchase, clicked_before), buying, nothing)
+    return summary, p_purchase, p_click, p_choice
+
+
+@kernel
+def count_pending(
+    model: Globals, customer: Singles, journey: Singles, considered: Singles, matured: float
+) -> Singles:
+    """The Gaussian that also counts a journey which has led to no purchase so far.
+
+    Its likelihood, 1 - matured·P(buy), mixes knowing nothing with knowing that it bought nothing.
+    """
+    theta, doubts, rho, _ = model
+    contexts, personal = len(doubts), len(rho) + 1
+    gaussian, posterior = _meet(model, customer, journey)
+    summary, result = np.empty(4 * personal + contexts, np.float32), np.empty_like(gaussian)
+    summarise(theta, contexts, gaussian, posterior, summary, result)
+    if matured > 0:
+        basket = options(considered, rho, len(theta), np.int64(PURCHASE), np.empty(0, np.bool_))
+        chance, _ = choose(theta, contexts, posterior[0], basket, np.int64(NO_PURCHASE), 0.0)
+        unbought = np.empty_like(gaussian)
+        summarise(theta, contexts, gaussian, posterior, summary, unbought)
+        blend(result, unbought, matured * chance / (matured * chance + (1 - matured)), personal)
+    return result

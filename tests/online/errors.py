@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import rel_entr
 from scipy.stats import spearmanr
 
-from model.online.filter import Filter
+from tests.online.dense import Filter
 from tests.online.oracle import exact_outlook
 from tests.online.worlds import follow, make_customer, make_draws
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from model.online.filter import Filter
+from tests.online.dense import Filter
 from tests.online.errors import errors_against_mcmc
 from tests.online.worlds import FLIGHTS, HOTELS, PANEL, follow, make_customer, make_draws
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from model.dataset import LEAVE, NO_PURCHASE, SEARCH
-from model.online.filter import Filter, Pending
+from model.online.filter import Pending
+from tests.online.dense import Filter
 from tests.online.worlds import FLIGHTS, HOTELS, PANEL, World, follow, make_customer, make_draws, make_offers
 
 
@@ -30,7 +31,7 @@ class Visitor:
     def close(self, bought):
         belief = self.filter.close(self.customer, self.journey, self.offers, bought, [])
         self.switch()
-        return belief
+        return self.filter.belief(belief)
 
     def switch(self, *others):
         self.customer, self.journey = (

@@ -8,10 +8,10 @@ from scipy.stats import norm
 from model import queries
 from model.jit import kernel
 from model.lanes import WIDTH, load, store
-from model.online.filter import Filter
 from model.online.matrices import factorise, solve
 from model.online.population import normal_points
 from model.online.special import normal_tail
+from tests.online.dense import Filter
 from tests.online.errors import divergence
 from tests.online.oracle import average_chances
 from tests.online.worlds import (

@@ -6,8 +6,9 @@ import numpy as np
 
 from model.dataset import NO_PURCHASE
 from model.draws import Draws
-from model.online.filter import Filter, Pending
+from model.online.filter import Pending
 from model.shape import QueryKind, Shape
+from tests.online.dense import Filter
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ import pytest
 
 from model import names
 from model.stage.offers import _marks
+from worker.domain.page import pack_ids
 
-IDS = ["a", "b", "ab", "ba", "é", "TP1", "TP10", "1TP", "x" * 512]
+IDS = ["a", "b", "ab", "ba", "é", "TP1", "TP10", "1TP", "x" * 512, '","', "\\", '\\"', "\n"]
 
 
 def digests(ids):
-    return names.names("\0".join(ids), len(ids))
+    return names.names(pack_ids(ids), len(ids))
 
 
 def log(rows, width):

@@ -6,6 +6,7 @@ import numpy as np
 from model import design, names
 from model.arrays import Flags, Integers, Singles
 from model.names import Click
+from model.scoring.steps import Listed
 from worker.domain.page import Page, pack_ids, unpack_ids
 from worker.encoding import Encoding
 from worker.events.event import Event, EventKey
@@ -39,6 +40,10 @@ class Listing(msgspec.Struct, array_like=True, gc=False):
     @property
     def offer_ids(self) -> list[str]:
         return unpack_ids(self.ids)
+
+    @property
+    def listed(self) -> Listed:
+        return self.table, self.names, self.page_type, self.second_leg
 
 
 def name_of(offer_id: str) -> int:
@@ -92,8 +97,7 @@ class Considered(msgspec.Struct, array_like=True, gc=False):
         return len(self.table) - 1
 
     def matrix(self, encoding: Encoding) -> Singles:
-        """The alternatives of the purchase occasion: one blank offer, where none is known."""
-        return encoding.expand(self.table if len(self.table) and encoding.itemised else encoding.blank())
+        return design.basket(self.table, encoding.layout, len(encoding.attributes), encoding.itemised)
 
     def _add(self, listing: Listing, start: int, stop: int) -> int:
         """Gives the last one's row."""

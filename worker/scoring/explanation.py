@@ -20,7 +20,8 @@ class Explanation:
 
     @classmethod
     def of(cls, inference: Inference, state: State, move: Move) -> "Explanation":
-        belief, _, listing, evidence = inference.expect(state, move)
+        summary, _, listing, evidence = inference.expect(state, move)
+        belief = inference.filter.belief(summary)
         model, encoding, draws = inference.model, inference.encoding, inference.model.draws
         matrix = encoding.expand(listing.table if listing else encoding.blank()[:0])
         count = max(len(matrix), 1)

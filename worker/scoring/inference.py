@@ -1,6 +1,8 @@
 """What each move of a journey tells the model, and what the model then expects."""
 
 from collections.abc import Callable
+from dataclasses import fields
+from operator import itemgetter
 from struct import Struct
 
 import numpy as np
@@ -9,11 +11,9 @@ from model import names
 from model.arrays import Singles
 from model.dataset import LEAVE, NO_PURCHASE, SEARCH
 from model.facts import Facts
-from model.online.filter import Belief, Filter, Pending
+from model.online.filter import Filter, Pending
+from model.scoring import steps
 from model.stage.features import Evidence
-from model.stage.moment import moment_features
-from model.stage.offers import offer_features
-from model.visits.scores import Score
 from worker.domain.domain import Domain
 from worker.domain.page import Page
 from worker.events.event import SECOND, Event, EventKey, Kind
@@ -27,9 +27,7 @@ from worker.scoring.state import OpenJourney, State
 Fetch = Callable[[EventKey], Event]
 
 _REMEMBERED = 64  # offers clicked, and offers bought
-_NOTHING = np.empty(0, np.float32)
-_FACTS = Struct(f"{len(Facts._fields)}d")  # thrice as quick as numpy at reading a named tuple
-_EVENTUAL = int(Score.EVENTUAL_PURCHASE)
+_pack_facts = Struct(f"{len(Facts._fields)}d").pack  # thrice as quick as numpy at reading a named tuple
 
 
 class Inference:
@@ -39,7 +37,12 @@ class Inference:
         self.encoding = model.encoding
         self.shape = model.draws.shape
         self.filter = Filter(model.draws)
-        self._blank = self.encoding.expand(self.encoding.blank())
+        visits = tuple(getattr(model.visits, field.name) for field in fields(model.visits))
+        self._fitted = self.filter.globals, visits, self.encoding.layout, self.encoding.itemised
+        personal, contexts = self.shape.personal, np.ones(len(model.contexts), np.float32)
+        self._units = np.concatenate([1 / self.encoding.scales, contexts[:1]] * 4 + [contexts])
+        starts = range(0, 4 * personal, personal)
+        self._parts = itemgetter(slice(4 * personal, None), *(slice(at, at + personal - 1) for at in starts))
 
     def rehearse(self) -> None:
         """Call the kernels that lie outside the filter, on a page of one blank offer and a click on it."""
@@ -56,8 +59,8 @@ class Inference:
         self.observe(state, move, {event.key: event}.__getitem__)
         self.model.stage.apply(self.expect(state, move)[-1])
 
-    def observe(self, state: State, move: Move, fetch: Fetch) -> Belief | None:
-        """Update the beliefs. For a purchase, return the journey's final one."""
+    def observe(self, state: State, move: Move, fetch: Fetch) -> Singles | None:
+        """Update the beliefs. For a purchase, return the summary of the journey's final one."""
         tally, event = move.tally, move.event
         if move.page is not None and tally.pages == 1:
             state.journeys[tally.number] = self._begin(tally)
@@ -95,39 +98,28 @@ class Inference:
                 self.filter.filter_used(state.belief, journey.belief, index)
         return None
 
-    def expect(self, state: State, move: Move) -> tuple[Belief, Singles, Listing | None, Evidence]:
-        """After a page or click: the belief, the visit scores, the latest list, and the stage's input."""
+    def expect(self, state: State, move: Move) -> tuple[Singles, Singles, Listing | None, Evidence]:
+        """After a page or click: the belief's summary, the visit scores, the latest list, and the stage's
+        input."""
         assert move.facts is not None
-        journey = state.journeys[move.tally.number]
-        encoding, considered, covariates = self.encoding, journey.considered, journey.covariates
-        facts = np.empty(len(move.facts))
-        _FACTS.pack_into(
-            facts.data, 0, *(move.facts if self.shape.customers else without_history(move.facts))
+        number = move.tally.number
+        journey = state.journeys[number]
+        considered, listing = journey.considered, journey.listings[-1] if journey.listings else None
+        summary, visit, moment, offers = steps.foresee(
+            *self._fitted,
+            state.belief,
+            journey.belief,
+            listing.listed if listing else (considered.table[:0], NO_NAMES, 0, False),
+            considered.table,
+            (considered.clicks, state.clicked, state.bought, number),
+            _pack_facts(*(move.facts if self.shape.customers else without_history(move.facts))),
+            journey.covariates,
         )
-        visit = self.model.visits.score(facts, covariates)
-        listing = journey.listings[-1] if journey.listings else None
-        if listing is None:
-            table, listed, matrix, page_type = considered.table[:0], NO_NAMES, self._blank, 0
-            before = np.zeros(1, np.bool_)
-        else:
-            table, listed, page_type = listing.table, listing.names, listing.page_type
-            matrix, before = encoding.expand(table), considered.clicked_before(listing)
-        basket = considered.matrix(encoding)
-        belief, p_purchase, p_click, p_choice = self.filter.forecast(
-            state.belief, journey.belief, matrix, page_type, before, basket
-        )
-        if listing is None:
-            matrix, p_click, p_choice = matrix[:0], _NOTHING, _NOTHING
-        shortlist = considered.clicks if encoding.itemised else considered.clicks[:0]
-        chances = p_purchase, visit.item(_EVENTUAL), p_click, p_choice
-        past = considered.clicks, state.clicked, state.bought, move.tally.number
-        evidence = Evidence(
-            moment_features(facts, covariates, *chances, page_type, basket, shortlist, belief.mean),
-            offer_features(
-                facts, table, matrix, p_click, p_choice, listed, past, considered.table, encoding.layout
-            ),
-        )
-        return belief, visit, listing, evidence
+        return summary, visit, listing, Evidence(moment, offers)
+
+    def published(self, summary: Singles) -> tuple[Singles, ...]:
+        """The fields of a `Belief`, with preferences per unit of their fields and without the intercept."""
+        return self._parts(summary * self._units)
 
     def _begin(self, tally: Tally) -> OpenJourney:
         values = tally.first_search.values
@@ -165,8 +157,9 @@ class Inference:
 
     def _choose(self, state: State, journey: OpenJourney, listing: Listing | None, outcome: int) -> None:
         if listing is not None and self.shape.clicks:
-            offers, before = self.encoding.expand(listing.table), journey.considered.clicked_before(listing)
-            self.filter.click(state.belief, journey.belief, offers, listing.page_type, before, outcome)
+            model, _, layout, _ = self._fitted
+            clicks = journey.considered.clicks
+            steps.click(model, layout, state.belief, journey.belief, listing.listed, clicks, outcome)
 
     def _click(self, state: State, journey: OpenJourney, move: Move, fetch: Fetch) -> None:
         listing = self._listing(journey, move.page_key, fetch)
@@ -178,7 +171,7 @@ class Inference:
             clicked = listing.names.item(offer), move.tally.number
             state.clicked = names.append(state.clicked, clicked, _REMEMBERED, True)
 
-    def _close(self, state: State, tally: Tally, purchase: Move | None, fetch: Fetch) -> Belief:
+    def _close(self, state: State, tally: Tally, purchase: Move | None, fetch: Fetch) -> Singles:
         journey = self._attend(state, tally)
         if tally.unclicked is not None:
             self._choose(state, journey, self._listing(journey, tally.unclicked, fetch), LEAVE)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from model.online.filter import Belief
+from model.arrays import Singles
 from worker import packing
 from worker.domain.domain import Domain
 from worker.events.event import Event, EventKey, Kind
@@ -14,6 +14,9 @@ from worker.scores import CustomerScore, Forecast, JourneyScore, Posterior
 from worker.scoring.explanation import Explanation
 from worker.scoring.inference import Fetch, Inference
 from worker.scoring.state import State
+
+Own = list[Singles]
+"""The mean and sd of a customer's own part of the preferences."""
 
 _STATES = packing.decoder(State)
 
@@ -87,22 +90,19 @@ class Scorer:
         """
         inference, archive = self.inference, Archive(state, events, fetch)
         scores: dict[int, JourneyScore] = {}
-        belief = waiting = None
+        own = waiting = None
         for event in events:
             for move in state.tracker.advance(event, self.domain, archive):
                 # A forecast is put off until something other than more browsing in its journey happens.
                 if waiting and (move.facts is None or move.tally is not waiting.tally):
-                    belief = self._note(scores, state, waiting, None) or belief
+                    own = self._note(scores, state, waiting, None) or own
                 final = inference.observe(state, move, archive.event) if inference else None
                 waiting = move if move.facts else None
                 if not waiting:
-                    belief = self._note(scores, state, move, final) or belief
+                    own = self._note(scores, state, move, final) or own
         if waiting:
-            belief = self._note(scores, state, waiting, None) or belief
-        mean = sd = None
-        if belief is not None and inference is not None:
-            scales = inference.encoding.scales
-            mean, sd = belief.own_mean[:-1] / scales, belief.own_sd[:-1] / scales
+            own = self._note(scores, state, waiting, None) or own
+        mean, sd = own or (None, None)
         return CustomerScore([*scores.values()], mean, sd, state.tracker.orphans, state.tracker.unscored)
 
     def replay(self, events: Sequence[Event]) -> list[Trace]:
@@ -139,16 +139,16 @@ class Scorer:
                     yield move
 
     def _note(
-        self, scores: dict[int, JourneyScore], state: State, move: Move, final: Belief | None
-    ) -> Belief | None:
-        score, belief = self._score(state, move, final)
+        self, scores: dict[int, JourneyScore], state: State, move: Move, final: Singles | None
+    ) -> Own | None:
+        score, own = self._score(state, move, final)
         if earlier := scores.get(move.tally.number):
             score.forecast = score.forecast or earlier.forecast
             score.posterior = score.posterior or earlier.posterior
         scores[move.tally.number] = score
-        return belief
+        return own
 
-    def _score(self, state: State, move: Move, belief: Belief | None) -> tuple[JourneyScore, Belief | None]:
+    def _score(self, state: State, move: Move, summary: Singles | None) -> tuple[JourneyScore, Own | None]:
         tally = move.tally
         score = JourneyScore(
             tally.journey_id,
@@ -165,14 +165,12 @@ class Scorer:
             return score, None
         model = self.inference.model
         if move.event.kind is not Kind.PURCHASE:
-            belief, visit, listing, evidence = self.inference.expect(state, move)
+            summary, visit, listing, evidence = self.inference.expect(state, move)
             p_purchase, p_click, p_choice = model.stage.apply(evidence)
             page_id, ids = (None, b"[]") if listing is None else (listing.page_id, listing.ids)
             score.forecast = Forecast(p_purchase, visit, page_id, ids, p_click, p_choice)
-        if belief is not None:
-            scales = model.encoding.scales
-            context_id = model.contexts[belief.contexts.argmax()].id
-            score.posterior = Posterior(
-                belief.contexts, context_id, belief.mean[:-1] / scales, belief.sd[:-1] / scales
-            )
-        return score, belief
+        if summary is None:
+            return score, None
+        contexts, mean, sd, *own = self.inference.published(summary)
+        score.posterior = Posterior(contexts, model.contexts[contexts.argmax()].id, mean, sd)
+        return score, own
