@@ -12,7 +12,7 @@ import numpy as np
 
 from model.arrays import MAX_NUMBER, Doubles, Integers, Singles
 from model.jit import kernel
-from model.names import find
+from model.names import digest, find
 
 BINARY, CATEGORY, NUMBER, LOG_GAP = range(4)
 KIND, COLUMN, CENTRE, SCALE, WHOLE = range(5)
@@ -23,15 +23,15 @@ _APART = 0x2545F4914F6CDD1D  # sets the names of different legs apart
 
 
 @kernel
-def tabulate(cells: bytes, count: int, levels: Doubles, leg: int) -> Singles:
-    """Turn [field, offer] doubles, in which a category is its level's digest, into a table.
+def read(cells: bytes, ids: bytes, levels: Doubles, leg: int, table: Singles, names: Integers) -> None:
+    """Fill a table from [field, offer] doubles, in which a category is its level's digest, and its rows'
+    names from a JSON array of ids.
 
     A row of `levels` holds the field's number of levels, or -1 if it is no category, then the code for an
     unseen one, then each level's digest.
     """
-    width = len(levels)
+    count, width = len(table), len(levels)
     fields, codes = np.frombuffer(cells, np.float64), np.empty(count)
-    table = np.empty((count, width + 1), np.float32)
     for field in range(width):
         first, known, unseen = np.uint64(field * count), int(levels[field, 0]), levels[field, 1]
         for offer in range(count):
@@ -45,7 +45,7 @@ def tabulate(cells: bytes, count: int, levels: Doubles, leg: int) -> Singles:
             table[offer, field] = codes[offer]
     for offer in range(count):
         table[offer, width] = leg
-    return table
+    digest(ids, names)
 
 
 @kernel

@@ -21,17 +21,16 @@ class Click(IntEnum):
 
 
 @kernel
-def names(ids: bytes, count: int) -> Integers:
-    """Of so many strings in a JSON array that has no spaces between them."""
-    out, at = np.empty(count, np.int64), 2
-    for offer in range(count):
-        digest = _BASIS
-        while at < len(ids) - 2 and ids[at] != _QUOTE:
+def digest(ids: bytes, out: Integers) -> None:
+    """Fill `out` with the names of the strings in a JSON array that has no spaces between them."""
+    at, end = np.uint64(2), np.uint64(len(ids) - 2)
+    for offer in range(len(out)):
+        name = _BASIS
+        while at < end and ids[at] != _QUOTE:
             if ids[at] == _BACKSLASH:
-                digest, at = (digest ^ _BACKSLASH) * _PRIME, at + 1
-            digest, at = (digest ^ ids[at]) * _PRIME, at + 1
-        out[offer], at = digest, at + 3
-    return out
+                name, at = (name ^ _BACKSLASH) * _PRIME, at + np.uint64(1)
+            name, at = (name ^ ids[at]) * _PRIME, at + np.uint64(1)
+        out[offer], at = name, at + np.uint64(3)
 
 
 @inlined

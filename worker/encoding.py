@@ -9,7 +9,7 @@ from operator import call
 import numpy as np
 
 from model import design
-from model.arrays import Doubles, Singles
+from model.arrays import Doubles, Integers, Singles
 from model.shape import QueryKind, Shape
 from worker.domain.cells import digest
 from worker.domain.page import Page, Value
@@ -181,7 +181,7 @@ class Encoding:
 
     @cached_property
     def _levels(self) -> Doubles:
-        """As `design.tabulate` takes them."""
+        """As `design.read` takes them."""
         rows = np.zeros((len(self.offer), 2 + max((len(field.levels) for field in self.offer), default=0)))
         for row, field in zip(rows, self.offer, strict=True):
             count = len(field.levels) if field.kind == "category" else -1
@@ -198,10 +198,15 @@ class Encoding:
     def filters_in(self, names: list[str]) -> list[int]:
         return [index for index, name in enumerate(self.filters) if name in names] if names else []
 
-    def table(self, page: Page) -> Singles:
-        """A page's offers as a table of `model.design`."""
+    def read(self, page: Page) -> tuple[Integers, Singles]:
+        """A page's offers: their names, and a table of `model.design`."""
         leg = design.LONE_SECOND_LEG if page.second_leg else design.FIRST_LEG
-        return design.tabulate(page.cells, page.size, self._levels, leg)
+        names, table = np.empty(page.size, np.int64), np.empty((page.size, len(self.offer) + 1), np.float32)
+        design.read(page.cells, page.ids, self._levels, leg, table, names)
+        return names, table
+
+    def table(self, page: Page) -> Singles:
+        return self.read(page)[1]
 
     def blank(self) -> Singles:
         """A table of one offer about which nothing is known."""

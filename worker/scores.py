@@ -5,6 +5,9 @@ import msgspec
 from model.arrays import Singles
 from worker.domain.page import unpack_ids
 
+Own = tuple[Singles, Singles]
+"""The mean and sd of the customer's own part, laid out like `Posterior.mean`."""
+
 
 class Posterior(msgspec.Struct, gc=False):
     contexts: Singles  # a chance for each of `Model.contexts`

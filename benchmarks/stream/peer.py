@@ -21,7 +21,7 @@ from worker.journeys.tracker import Move
 from worker.scores import CustomerScore, Forecast
 from worker.scoring.considered import NO_NAMES, Considered, Listing
 from worker.scoring.inference import Fetch
-from worker.scoring.scorer import Archive, Scorer
+from worker.scoring.scorer import Archive, Scorer, counted
 from worker.scoring.state import OpenJourney, State
 
 TREES, LEAVES = 100, 31
@@ -96,7 +96,7 @@ class Peer(Scorer):
         latest = {move.tally.number: move for move in self.follow(state, events, fetch)}
         scores = []
         for number, move in latest.items():
-            score, _ = self._score(state, move, None)
+            score = counted(move.tally)
             if journey := state.journeys.get(number):
                 score.forecast = Forecast(0.0, _NOTHING, None, b"[]", _NOTHING, _NOTHING)
                 for listing in journey.listings:

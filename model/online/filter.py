@@ -26,14 +26,6 @@ class Pending(NamedTuple):
     matured: float  # the chance that a purchase, if there is to be one, would have come by now
 
 
-class Belief(NamedTuple):
-    contexts: Singles
-    mean: Singles  # of θ + μ
-    sd: Singles
-    own_mean: Singles  # of μ, counting all open journeys
-    own_sd: Singles
-
-
 class Filter:
     """Revises beliefs in place. It keeps no state of its own, so threads may share one.
 
@@ -116,10 +108,6 @@ class Filter:
             _, collapsed = self._summarise(closed, self._combine(closed, journey))
         closed[:] = collapsed
         return summary
-
-    def belief(self, summary: Singles) -> Belief:
-        *parts, contexts = np.split(summary, self._personal * np.arange(1, 5))
-        return Belief(contexts, *parts)
 
     def _combine(self, gaussian: Singles, journey: Singles) -> Posterior:
         return combine(self._doubts, self._size, self._personal, gaussian, journey)

@@ -22,19 +22,23 @@ Page = tuple[Singles, int, Flags]
 
 
 @inlined
-def _meet(model: Globals, customer: Singles, journey: Singles) -> tuple[Singles, Posterior]:
+def _attended(model: Globals, customer: Singles) -> Singles:
+    personal = len(model[2]) + 1
+    return customer[len(customer) - personal * (personal + 3) // 2 :]
+
+
+@inlined
+def meet(model: Globals, customer: Singles, journey: Singles) -> Posterior:
     theta, doubts, rho, _ = model
-    personal = len(rho) + 1
-    gaussian = customer[len(customer) - personal * (personal + 3) // 2 :]
-    return gaussian, combine(doubts, len(theta), personal, gaussian, journey)
+    return combine(doubts, len(theta), len(rho) + 1, _attended(model, customer), journey)
 
 
 @kernel
-def click(model: Globals, customer: Singles, journey: Singles, page: Page, outcome: int) -> None:
+def click(model: Globals, posterior: Posterior, journey: Singles, page: Page, outcome: int) -> None:
+    """Revise the journey and its posterior. The outcome is an offer's index, SEARCH or LEAVE."""
     theta, doubts, rho, _ = model
     offers, page_type, clicked_before = page
-    size, contexts = len(theta), len(doubts)
-    moments = _meet(model, customer, journey)[1][0]
+    size, contexts, moments = len(theta), len(doubts), posterior[0]
     among = options(offers, rho, size, page_type, clicked_before)
     _, sites = choose(theta, contexts, moments, among, outcome, 0.0)
     remember(size, contexts, moments, among, sites, journey)
@@ -42,18 +46,20 @@ def click(model: Globals, customer: Singles, journey: Singles, page: Page, outco
 
 @kernel
 def forecast(
-    model: Globals, customer: Singles, journey: Singles, page: Page, considered: Singles
+    model: Globals, customer: Singles, posterior: Posterior, page: Page, considered: Singles
 ) -> tuple[Singles, float, Singles, Singles]:
     """The belief's summary; the chance of a purchase among `considered`; and each offer's chance that the
-    next action is a click on it, and that it is the one bought, given that one on its page is."""
+    next action is a click on it, and that it is the one bought, given that one on its page is.
+
+    The posterior is used up.
+    """
     theta, doubts, rho, points = model
     offers, page_type, clicked_before = page
     size, contexts, personal, count = len(theta), len(doubts), len(rho) + 1, len(offers)
     summary, both = np.empty(4 * personal + contexts, np.float32), np.empty(2 * count, np.float32)
     p_click, p_choice, nothing = both[:count], both[count:], both[:0]
     purchase, buying = np.int64(PURCHASE), np.bool_(True)
-    gaussian, posterior = _meet(model, customer, journey)
-    summarise(theta, contexts, gaussian, posterior, summary, nothing)
+    summarise(theta, contexts, _attended(model, customer), posterior, summary, nothing)
     cloud = scatter(theta, contexts, personal, posterior[0], points)
     chances(cloud, options(offers, rho, size, page_type, clicked_before), not buying, p_click)
     chances(cloud, options(offers, rho, size, purchase, clicked_before), buying, p_choice)
@@ -71,7 +77,7 @@ def count_pending(
     """
     theta, doubts, rho, _ = model
     contexts, personal = len(doubts), len(rho) + 1
-    gaussian, posterior = _meet(model, customer, journey)
+    gaussian, posterior = _attended(model, customer), meet(model, customer, journey)
     summary, result = np.empty(4 * personal + contexts, np.float32), np.empty_like(gaussian)
     summarise(theta, contexts, gaussian, posterior, summary, result)
     if matured > 0:

@@ -1,23 +1,34 @@
-"""The two steps taken at nearly every event, each as one kernel, because calls from Python are dear."""
+"""The steps taken at nearly every event, each as one kernel, because calls from Python are dear.
+
+For the same reason they fill arrays that they are given: returning one costs three times as much.
+"""
 
 import numpy as np
 
 from model import design, names
 from model.arrays import Doubles, Integers, Singles
+from model.dataset import NO_CLICK
 from model.jit import inlined, kernel
 from model.online import steps
 from model.online.steps import Globals
 from model.stage.moment import moment_features
 from model.stage.offers import Past, offer_features
+from model.stage.stage import _apply
 from model.visits.scores import Score, _score
 
 Listed = tuple[Singles, Integers, int, bool]
 """A list's table and names, its page's type, and whether it is a second leg."""
 
-Visits = tuple[Doubles, Doubles, Doubles, Doubles, float]
-"""The fields of a `VisitModel`."""
+Choice = tuple[Listed, Integers, int]
+"""A click occasion: its list, the journey's clicks before it, and an offer's index, SEARCH or LEAVE."""
 
-_SCORES, _EVENTUAL = len(Score), int(Score.EVENTUAL_PURCHASE)
+Fitted = tuple[
+    Globals, Doubles, bool, tuple[Doubles, Doubles, Doubles, Doubles, float], tuple[Doubles, Doubles], Singles
+]
+"""The filter's globals; the layout; whether purchases name their offer; the fields of the `VisitModel` and
+of the `Stage`; and the units that `publish` takes."""
+
+VISIT_SCORES, _EVENTUAL = len(Score), int(Score.EVENTUAL_PURCHASE)
 
 
 @inlined
@@ -29,43 +40,56 @@ def _page(listed: Listed, clicks: Integers, layout: Doubles, attributes: int) ->
 
 
 @kernel
-def click(
-    model: Globals,
-    layout: Doubles,
-    customer: Singles,
-    journey: Singles,
-    listed: Listed,
-    clicks: Integers,
-    outcome: int,
-) -> None:
-    """Learn from a click occasion, whose outcome is an offer's index, SEARCH or LEAVE."""
-    steps.click(model, customer, journey, _page(listed, clicks, layout, len(model[2])), outcome)
+def learn(model: Globals, layout: Doubles, customer: Singles, journey: Singles, choice: Choice) -> None:
+    listed, clicks, outcome = choice
+    page = _page(listed, clicks, layout, len(model[2]))
+    steps.click(model, steps.meet(model, customer, journey), journey, page, outcome)
+
+
+@kernel
+def publish(summary: Singles, units: Singles, contexts: int, out: Singles) -> int:
+    """Write a belief's summary in the fields' own units, and give its most probable context."""
+    best = first = len(summary) - contexts
+    for at in range(len(summary)):
+        out[at] = summary[at] * units[at]
+    for at in range(first, len(summary)):
+        best = at if summary[at] > summary[best] else best
+    return best - first
 
 
 @kernel
 def foresee(
-    model: Globals,
-    visits: Visits,
-    layout: Doubles,
-    itemised: bool,
+    fitted: Fitted,
     customer: Singles,
     journey: Singles,
+    choice: Choice,
     listed: Listed,
     considered: Singles,
     past: Past,
     packed_facts: bytes,
     covariates: Doubles,
-) -> tuple[Singles, Singles, Doubles, Singles]:
-    """The belief's summary, the visit's scores, and the stage's features of the moment and of the offers."""
-    attributes, table, clicks = len(model[2]), listed[0], past[0]
-    facts, visit = np.frombuffer(packed_facts, np.float64).copy(), np.empty(_SCORES, np.float32)
-    weights, limits, page_rates, mixture, idle = visits
-    _score(facts, covariates, weights, limits, page_rates, mixture, idle, visit)
+    raw: bool,
+    out: Singles,
+) -> tuple[float, int, Doubles | None, Singles | None]:
+    """Learn from the choice, unless its outcome is NO_CLICK, and forecast from the posterior that it leaves.
 
+    `out` gets what `publish` writes, the visit's scores, `p_click` and `p_choice`. Gives `p_purchase` and the
+    most probable context. If `raw`, the stage is not applied, and its features follow.
+    """
+    model, layout, itemised, visits, stage, units = fitted
+    attributes, table, clicks = len(model[2]), listed[0], past[0]
+    count, facts = len(table), np.frombuffer(packed_facts, np.float64).copy()
+    visit, chances = out[len(units) : len(units) + VISIT_SCORES], out[len(units) + VISIT_SCORES :]
+    _score(facts, covariates, visits[0], visits[1], visits[2], visits[3], visits[4], visit)
+
+    posterior = steps.meet(model, customer, journey)
+    if choice[2] != NO_CLICK:
+        steps.click(model, posterior, journey, _page(choice[0], choice[1], layout, attributes), choice[2])
     page = _page(listed, clicks, layout, attributes)
     basket = design.basket(considered, layout, attributes, itemised)
-    summary, p_purchase, p_click, p_choice = steps.forecast(model, customer, journey, page, basket)
-    count = len(table)
+    summary, p_purchase, p_click, p_choice = steps.forecast(model, customer, posterior, page, basket)
+    context = publish(summary, units, len(model[1]), out)
+
     matrix, p_click, p_choice = page[0][:count], p_click[:count], p_choice[:count]
     moment = moment_features(
         facts,
@@ -80,4 +104,8 @@ def foresee(
         summary[: attributes + 1],
     )
     offers = offer_features(facts, table, matrix, p_click, p_choice, listed[1], past, considered, layout)
-    return summary, visit, moment, offers
+    if not raw:
+        p_purchase, p_click, p_choice = _apply(moment, offers, stage[0], stage[1])
+    for offer in range(count):
+        chances[offer], chances[count + offer] = p_click[offer], p_choice[offer]
+    return p_purchase, context, moment if raw else None, offers if raw else None

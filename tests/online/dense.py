@@ -8,19 +8,32 @@ from model.online import filter as online
 from model.online import steps
 
 
+class Belief(NamedTuple):
+    contexts: np.ndarray
+    mean: np.ndarray  # of θ + μ
+    sd: np.ndarray
+    own_mean: np.ndarray  # of μ, counting all open journeys
+    own_sd: np.ndarray
+
+
 class Outlook(NamedTuple):
-    belief: online.Belief
+    belief: Belief
     p_purchase: float
     p_click: np.ndarray
     p_choice: np.ndarray
 
 
 class Filter(online.Filter):
+    def belief(self, summary):
+        *parts, contexts = np.split(summary, self._personal * np.arange(1, 5))
+        return Belief(contexts, *parts)
+
     def click(self, customer, journey, offers, page_type, clicked_before, outcome):
         if self._shape.clicks:
-            steps.click(self.globals, customer, journey, (offers, page_type, clicked_before), outcome)
+            posterior = steps.meet(self.globals, customer, journey)
+            steps.click(self.globals, posterior, journey, (offers, page_type, clicked_before), outcome)
 
     def forecast(self, customer, journey, offers, page_type, clicked_before, considered):
-        page = offers, page_type, clicked_before
-        summary, *chances = steps.forecast(self.globals, customer, journey, page, considered)
+        page, posterior = (offers, page_type, clicked_before), steps.meet(self.globals, customer, journey)
+        summary, *chances = steps.forecast(self.globals, customer, posterior, page, considered)
         return Outlook(self.belief(summary), *chances)

@@ -12,9 +12,8 @@ from scipy.special import logsumexp, softmax
 
 from model import queries
 from model.jit import kernel
-from model.online.filter import Belief
 from model.probit import chances, log_cdf, log_choice, mills
-from tests.online.dense import Outlook
+from tests.online.dense import Belief, Outlook
 from tests.online.worlds import basket_design, page_design
 
 

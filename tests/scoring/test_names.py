@@ -13,7 +13,9 @@ IDS = ["a", "b", "ab", "ba", "é", "TP1", "TP10", "1TP", "x" * 512, '","', "\\",
 
 
 def digests(ids):
-    return names.names(pack_ids(ids), len(ids))
+    out = np.empty(len(ids), np.int64)
+    names.digest(pack_ids(ids), out)
+    return out
 
 
 def log(rows, width):

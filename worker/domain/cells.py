@@ -35,7 +35,7 @@ def _looked_up(function: Callable[[Any], float]) -> Callable[[Sequence[Any]], by
 
 
 def _numbers(values: Sequence[Any]) -> bytes:
-    """`design.tabulate` drops those that are too large."""
+    """`design.read` drops those that are too large."""
     try:
         return np.fromiter(values, float, len(values)).tobytes()
     except (TypeError, ValueError, OverflowError):

@@ -32,10 +32,8 @@ class Listing(msgspec.Struct, array_like=True, gc=False):
 
     @classmethod
     def of(cls, event: Event, page: Page, encoding: Encoding) -> "Listing":
-        page_type, listed = encoding.page_type(page.page_type), names.names(page.ids, page.size)
-        return cls(
-            event.key, event.page_id, page_type, page.second_leg, page.ids, listed, encoding.table(page)
-        )
+        page_type = encoding.page_type(page.page_type)
+        return cls(event.key, event.page_id, page_type, page.second_leg, page.ids, *encoding.read(page))
 
     @property
     def offer_ids(self) -> list[str]:
@@ -47,7 +45,9 @@ class Listing(msgspec.Struct, array_like=True, gc=False):
 
 
 def name_of(offer_id: str) -> int:
-    return names.names(pack_ids([offer_id]), 1).item()
+    name = np.empty(1, np.int64)
+    names.digest(pack_ids([offer_id]), name)
+    return name.item()
 
 
 class Considered(msgspec.Struct, array_like=True, gc=False):

@@ -20,8 +20,7 @@ class Explanation:
 
     @classmethod
     def of(cls, inference: Inference, state: State, move: Move) -> "Explanation":
-        summary, _, listing, evidence = inference.expect(state, move)
-        belief = inference.filter.belief(summary)
+        belief, _, listing, evidence = inference.expect(state, move)
         model, encoding, draws = inference.model, inference.encoding, inference.model.draws
         matrix = encoding.expand(listing.table if listing else encoding.blank()[:0])
         count = max(len(matrix), 1)
@@ -29,5 +28,5 @@ class Explanation:
         groups = offer_groups(encoding.layout, len(encoding.attributes))
         p_preference = model.stage.without_position(evidence, groups, in_clicks * draws.shape.clicks)
         pull = np.log(model.stage.apply(evidence)[2] / p_preference)
-        contributions = (matrix - matrix.sum(axis=0) / count) * belief.mean[:-1]
+        contributions = (matrix - matrix.sum(axis=0) / count) * (belief.mean * encoding.scales)
         return cls(encoding.attributes, contributions, pull - pull.sum() / count, p_preference)

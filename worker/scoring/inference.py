@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import fields
 from operator import itemgetter
 from struct import Struct
+from typing import Any
 
 import numpy as np
 
 from model import names
 from model.arrays import Singles
-from model.dataset import LEAVE, NO_PURCHASE, SEARCH
+from model.dataset import LEAVE, NO_CLICK, NO_PURCHASE, SEARCH
 from model.facts import Facts
 from model.online.filter import Filter, Pending
 from model.scoring import steps
@@ -21,8 +22,9 @@ from worker.fitted import Model
 from worker.journeys.history import position
 from worker.journeys.tally import Tally, without_history
 from worker.journeys.tracker import Move
+from worker.scores import Forecast, Own, Posterior
 from worker.scoring.considered import NO_NAMES, Considered, Listing, name_of
-from worker.scoring.state import OpenJourney, State
+from worker.scoring.state import Choice, OpenJourney, State
 
 Fetch = Callable[[EventKey], Event]
 
@@ -37,15 +39,24 @@ class Inference:
         self.encoding = model.encoding
         self.shape = model.draws.shape
         self.filter = Filter(model.draws)
-        visits = tuple(getattr(model.visits, field.name) for field in fields(model.visits))
-        self._fitted = self.filter.globals, visits, self.encoding.layout, self.encoding.itemised
         personal, contexts = self.shape.personal, np.ones(len(model.contexts), np.float32)
         self._units = np.concatenate([1 / self.encoding.scales, contexts[:1]] * 4 + [contexts])
         starts = range(0, 4 * personal, personal)
-        self._parts = itemgetter(slice(4 * personal, None), *(slice(at, at + personal - 1) for at in starts))
+        self._parts = itemgetter(
+            slice(4 * personal, len(self._units)), *(slice(at, at + personal - 1) for at in starts)
+        )
+        self._context_ids = [context.id for context in model.contexts]
+        self._fitted: Any = (
+            self.filter.globals,
+            self.encoding.layout,
+            self.encoding.itemised,
+            tuple(getattr(model.visits, field.name) for field in fields(model.visits)),
+            (np.atleast_3d(model.stage.moment).copy(), np.atleast_3d(model.stage.offer).copy()),
+            self._units,
+        )
 
     def rehearse(self) -> None:
-        """Call the kernels that lie outside the filter, on a page of one blank offer and a click on it."""
+        """Call the kernels that lie outside the filter, on a page of one offer, clicked and bought."""
         search = self.domain.search({})
         event, tally = (
             Event(Kind.PAGE, "", "", 0, offer_ids=[""]),
@@ -57,11 +68,15 @@ class Inference:
         self.observe(state, move, {event.key: event}.__getitem__)
         move.event, move.page = Event(Kind.CLICK, "", "", 0, offer_id=""), None
         self.observe(state, move, {event.key: event}.__getitem__)
+        self._learn(state)
         self.model.stage.apply(self.expect(state, move)[-1])
+        move.event = Event(Kind.PURCHASE, "", "", 0, offer_id="")
+        self.observe(state, move, {event.key: event}.__getitem__)
 
-    def observe(self, state: State, move: Move, fetch: Fetch) -> Singles | None:
-        """Update the beliefs. For a purchase, return the summary of the journey's final one."""
+    def observe(self, state: State, move: Move, fetch: Fetch) -> tuple[Posterior, Own] | None:
+        """Update the beliefs. For a purchase, return the journey's final one."""
         tally, event = move.tally, move.event
+        self._learn(state)
         if move.page is not None and tally.pages == 1:
             state.journeys[tally.number] = self._begin(tally)
         for expired in move.expired:
@@ -70,8 +85,12 @@ class Inference:
             if event.offer_id is not None and self.shape.customers:
                 bought = name_of(event.offer_id), tally.number
                 state.bought = names.append(state.bought, bought, _REMEMBERED, True)
-            # A journey that had expired is already part of the customer's belief.
-            return self._close(state, tally, move, fetch) if tally.number in state.journeys else None
+            if tally.number not in state.journeys:
+                return None  # it had expired, and is already part of the customer's belief
+            summary = self._close(state, tally, move, fetch)
+            return self._posterior(
+                summary, steps.publish(summary, self._units, len(self._context_ids), summary)
+            )
         if tally.depth == 1 and len(state.journeys) > 1:
             state.attended = -1  # time has passed, and the other journeys are still not bought
         journey = self._attend(state, tally)
@@ -95,31 +114,54 @@ class Inference:
         for index in self.encoding.filters_in(event.filters):
             if index not in journey.filters:
                 journey.filters.append(index)
+                self._learn(state)
                 self.filter.filter_used(state.belief, journey.belief, index)
         return None
 
-    def expect(self, state: State, move: Move) -> tuple[Singles, Singles, Listing | None, Evidence]:
-        """After a page or click: the belief's summary, the visit scores, the latest list, and the stage's
-        input."""
+    def forecast(self, state: State, move: Move) -> tuple[Forecast, Posterior, Own]:
+        """After a page or click."""
+        listing, out, p_purchase, context, _, _ = self._foresee(state, move, False)
+        visit, offers = len(self._units), len(self._units) + steps.VISIT_SCORES
+        middle = (offers + len(out)) // 2
+        page_id, ids = (listing.page_id, listing.ids) if listing else (None, b"[]")
+        forecast = Forecast(p_purchase, out[visit:offers], page_id, ids, out[offers:middle], out[middle:])
+        return forecast, *self._posterior(out, context)
+
+    def expect(self, state: State, move: Move) -> tuple[Posterior, Own, Listing | None, Evidence]:
+        """In place of `forecast`: the latest list and the stage's input, without applying the stage."""
+        listing, out, _, context, moment, offers = self._foresee(state, move, True)
+        return *self._posterior(out, context), listing, Evidence(moment, offers)
+
+    def _foresee(self, state: State, move: Move, raw: bool) -> tuple[Any, ...]:
         assert move.facts is not None
-        number = move.tally.number
+        number, choice, state.choice = move.tally.number, state.choice, None
         journey = state.journeys[number]
         considered, listing = journey.considered, journey.listings[-1] if journey.listings else None
-        summary, visit, moment, offers = steps.foresee(
-            *self._fitted,
-            state.belief,
-            journey.belief,
-            listing.listed if listing else (considered.table[:0], NO_NAMES, 0, False),
-            considered.table,
-            (considered.clicks, state.clicked, state.bought, number),
-            _pack_facts(*(move.facts if self.shape.customers else without_history(move.facts))),
-            journey.covariates,
+        listed = listing.listed if listing else (considered.table[:0], NO_NAMES, 0, False)
+        out = np.empty(len(self._units) + steps.VISIT_SCORES + 2 * len(listed[1]), np.float32)
+        return (
+            listing,
+            out,
+            *steps.foresee(
+                self._fitted,
+                state.belief,
+                journey.belief,
+                (choice.listing.listed, choice.clicks, choice.outcome)
+                if choice
+                else (listed, considered.clicks, NO_CLICK),
+                listed,
+                considered.table,
+                (considered.clicks, state.clicked, state.bought, number),
+                _pack_facts(*(move.facts if self.shape.customers else without_history(move.facts))),
+                journey.covariates,
+                raw,
+                out,
+            ),
         )
-        return summary, visit, listing, Evidence(moment, offers)
 
-    def published(self, summary: Singles) -> tuple[Singles, ...]:
-        """The fields of a `Belief`, with preferences per unit of their fields and without the intercept."""
-        return self._parts(summary * self._units)
+    def _posterior(self, published: Singles, context: int) -> tuple[Posterior, Own]:
+        contexts, mean, sd, own_mean, own_sd = self._parts(published)
+        return Posterior(contexts, self._context_ids[context], mean, sd), (own_mean, own_sd)
 
     def _begin(self, tally: Tally) -> OpenJourney:
         values = tally.first_search.values
@@ -157,9 +199,13 @@ class Inference:
 
     def _choose(self, state: State, journey: OpenJourney, listing: Listing | None, outcome: int) -> None:
         if listing is not None and self.shape.clicks:
-            model, _, layout, _ = self._fitted
-            clicks = journey.considered.clicks
-            steps.click(model, layout, state.belief, journey.belief, listing.listed, clicks, outcome)
+            state.choice = Choice(listing, journey.considered.clicks, outcome)
+
+    def _learn(self, state: State) -> None:
+        if choice := state.choice:
+            journey, state.choice = state.journeys[state.attended], None
+            chosen = choice.listing.listed, choice.clicks, choice.outcome
+            steps.learn(self.filter.globals, self.encoding.layout, state.belief, journey.belief, chosen)
 
     def _click(self, state: State, journey: OpenJourney, move: Move, fetch: Fetch) -> None:
         listing = self._listing(journey, move.page_key, fetch)
@@ -175,6 +221,7 @@ class Inference:
         journey = self._attend(state, tally)
         if tally.unclicked is not None:
             self._choose(state, journey, self._listing(journey, tally.unclicked, fetch), LEAVE)
+            self._learn(state)
         bought = NO_PURCHASE
         if purchase is not None:
             listing = self._listing(journey, purchase.page_key, fetch)

@@ -3,20 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from model.arrays import Singles
 from worker import packing
 from worker.domain.domain import Domain
-from worker.events.event import Event, EventKey, Kind
+from worker.events.event import Event, EventKey
 from worker.fitted import Model
 from worker.journeys.history import Journey, follow
+from worker.journeys.tally import Tally
 from worker.journeys.tracker import Move
-from worker.scores import CustomerScore, Forecast, JourneyScore, Posterior
+from worker.scores import CustomerScore, JourneyScore, Own
 from worker.scoring.explanation import Explanation
 from worker.scoring.inference import Fetch, Inference
 from worker.scoring.state import State
-
-Own = list[Singles]
-"""The mean and sd of a customer's own part of the preferences."""
 
 _STATES = packing.decoder(State)
 
@@ -95,13 +92,18 @@ class Scorer:
             for move in state.tracker.advance(event, self.domain, archive):
                 # A forecast is put off until something other than more browsing in its journey happens.
                 if waiting and (move.facts is None or move.tally is not waiting.tally):
-                    own = self._note(scores, state, waiting, None) or own
+                    scores[waiting.tally.number], own = self._forecast(state, waiting)
                 final = inference.observe(state, move, archive.event) if inference else None
                 waiting = move if move.facts else None
-                if not waiting:
-                    own = self._note(scores, state, move, final) or own
+                if not waiting:  # a purchase, which leaves the forecast in place
+                    score, earlier = counted(move.tally), scores.get(move.tally.number)
+                    if earlier:
+                        score.posterior, score.forecast = earlier.posterior, earlier.forecast
+                    if final:
+                        score.posterior, own = final
+                    scores[move.tally.number] = score
         if waiting:
-            own = self._note(scores, state, waiting, None) or own
+            scores[waiting.tally.number], own = self._forecast(state, waiting)
         mean, sd = own or (None, None)
         return CustomerScore([*scores.values()], mean, sd, state.tracker.orphans, state.tracker.unscored)
 
@@ -110,7 +112,7 @@ class Scorer:
         state = self.start()
         traces = {journey.journey_id: Trace(journey, []) for journey in follow(events, self.domain).journeys}
         for move in self.browse(state, events):
-            traces[move.tally.journey_id].scores.append(self._score(state, move, None)[0])
+            traces[move.tally.journey_id].scores.append(self._forecast(state, move)[0])
         return list(traces.values())
 
     def rank(self, state: State, page: Event, fetch: Fetch, explain: bool = False) -> Ranking:
@@ -121,10 +123,10 @@ class Scorer:
         tracker = state.tracker
         tracker.events, tracker.ended, tracker.early = 0, [], []
         move = next(self.browse(state, [page], fetch))
-        score, _ = self._score(state, move, None)
-        return Ranking(
-            score, Explanation.of(self.inference, state, move) if explain and self.inference else None
-        )
+        explanation = None
+        if explain and self.inference:
+            explanation = Explanation.of(self.inference, self.unpack(self.pack(state)), move)
+        return Ranking(self._forecast(state, move)[0], explanation)
 
     def browse(
         self, state: State, events: Sequence[Event], fetch: Fetch = _no_earlier_events
@@ -138,39 +140,23 @@ class Scorer:
                 if move.facts:
                     yield move
 
-    def _note(
-        self, scores: dict[int, JourneyScore], state: State, move: Move, final: Singles | None
-    ) -> Own | None:
-        score, own = self._score(state, move, final)
-        if earlier := scores.get(move.tally.number):
-            score.forecast = score.forecast or earlier.forecast
-            score.posterior = score.posterior or earlier.posterior
-        scores[move.tally.number] = score
-        return own
-
-    def _score(self, state: State, move: Move, summary: Singles | None) -> tuple[JourneyScore, Own | None]:
-        tally = move.tally
-        score = JourneyScore(
-            tally.journey_id,
-            tally.started_at,
-            tally.last_event_at,
-            tally.last_event_id,
-            tally.expires_at,
-            tally.purchased,
-            tally.pages,
-            tally.clicks,
-            tally.visits,
-        )
-        if self.inference is None:
-            return score, None
-        model = self.inference.model
-        if move.event.kind is not Kind.PURCHASE:
-            summary, visit, listing, evidence = self.inference.expect(state, move)
-            p_purchase, p_click, p_choice = model.stage.apply(evidence)
-            page_id, ids = (None, b"[]") if listing is None else (listing.page_id, listing.ids)
-            score.forecast = Forecast(p_purchase, visit, page_id, ids, p_click, p_choice)
-        if summary is None:
-            return score, None
-        contexts, mean, sd, *own = self.inference.published(summary)
-        score.posterior = Posterior(contexts, model.contexts[contexts.argmax()].id, mean, sd)
+    def _forecast(self, state: State, move: Move) -> tuple[JourneyScore, Own | None]:
+        score, own = counted(move.tally), None
+        if self.inference:
+            score.forecast, score.posterior, own = self.inference.forecast(state, move)
         return score, own
+
+
+def counted(tally: Tally) -> JourneyScore:
+    """A journey's row, without the model's scores."""
+    return JourneyScore(
+        tally.journey_id,
+        tally.started_at,
+        tally.last_event_at,
+        tally.last_event_id,
+        tally.expires_at,
+        tally.purchased,
+        tally.pages,
+        tally.clicks,
+        tally.visits,
+    )

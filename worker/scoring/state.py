@@ -25,6 +25,14 @@ class OpenJourney(msgspec.Struct, array_like=True, gc=False):
     filters: list[int] = []  # used so far
 
 
+class Choice(msgspec.Struct, array_like=True, gc=False):
+    """A click occasion of the attended journey."""
+
+    listing: Listing
+    clicks: Integers  # the journey's, before it
+    outcome: int  # an offer's index, SEARCH or LEAVE
+
+
 class State(msgspec.Struct, array_like=True):
     """Without a model, only the tracker is filled."""
 
@@ -32,6 +40,7 @@ class State(msgspec.Struct, array_like=True):
     belief: Singles = msgspec.field(default_factory=lambda: np.empty(0, np.float32))
     journeys: dict[int, OpenJourney] = {}  # by the tally's number
     attended: int = -1  # the journey that the customer's belief is arranged around
+    choice: Choice | None = None  # not yet learned from, since a forecast that follows can share the work
     # Recent offers' names, each with the journey in which it was first clicked, or bought.
     clicked: Integers = _NO_OFFERS
     bought: Integers = _NO_OFFERS
