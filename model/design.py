@@ -94,7 +94,8 @@ def expand(table: Singles, layout: Doubles, attributes: int) -> Singles:
         if kind == CATEGORY:
             for offer in range(count):  # without a branch: the reference level writes a zero
                 value = table[offer, field]
-                matrix[offer, column + np.uint32(value - 1 if value > 1 else 0)] = value > 0
+                code = np.int32(value if value > np.float32(0) else np.float32(0))
+                matrix[offer, column + np.uint64(code - (code > 0))] = code > 0
             continue
         lowest_first = lowest_second = np.float32(math.inf)
         for offer in range(count if kind == LOG_GAP else 0):

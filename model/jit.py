@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import types
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -60,10 +62,34 @@ def kernel(function: Function) -> Function:
 
 
 def borrowing(function: Function) -> Function:
-    """Like `kernel`, for one that makes no array. It skips reference counts, which threads fight over."""
+    """Like `kernel`, for one that makes no array. It skips reference counts, which are dear in a loop."""
     return _compile(function, _nrt=False)
 
 
 def inlined(function: Function) -> Function:
-    """Like `kernel`, for a small helper that must melt into its caller's loop."""
-    return _compile(function, forceinline=True)
+    """Like `borrowing`, for a small helper that must melt into its caller's loop."""
+    return _compile(function, _nrt=False, forceinline=True)
+
+
+def _uncounted(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.Array):
+        array = context.make_array(kind)(context, builder, value)
+        array.meminfo = array.meminfo.type(None)
+        return array._getvalue()
+    if isinstance(kind, types.BaseTuple):
+        parts = (builder.extract_value(value, index) for index in range(len(kind)))
+        return context.make_tuple(
+            builder, kind, [_uncounted(context, builder, *each) for each in zip(kind, parts, strict=True)]
+        )
+    return value
+
+
+def _borrow(_: Any, kind: Any) -> Any:
+    return kind(kind), lambda context, builder, call, values: _uncounted(context, builder, kind, values[0])
+
+
+borrow: Callable[[Any], Any] = intrinsic(_borrow)
+"""Arrays, or tuples of them, without their reference counts, each change of which is an atomic instruction.
+
+Only for a kernel's own arguments, which its caller keeps alive. Nothing made from the result may be returned.
+"""

@@ -54,6 +54,13 @@ def _holds_singles(array: Any) -> bool:
     return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
 
 
+def _call(builder: Any, name: str, vector: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32"), [vector]
+    )
+
+
 def _define(operation: Callable[..., Any], instruction: str) -> None:
     @infer_global(operation)
     class Typing(AbstractTemplate):
@@ -62,7 +69,10 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
 
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
         operands = (_spread(context, builder, *each) for each in zip(values, call.args, strict=True))
-        return getattr(builder, instruction)(*operands, flags=_FLAGS)
+        result = getattr(builder, instruction)(*operands, flags=_FLAGS)
+        if instruction == "fdiv":  # or LLVM turns a loop's (a / b) * c into a division each time round
+            return _call(builder, "arithmetic.fence", result)
+        return result
 
     for kinds in ((_LANES, _LANES), (_LANES, types.Number), (types.Number, _LANES)):
         lower_builtin(operation, *kinds)(lower)
@@ -161,10 +171,7 @@ def exp(_: Any, lanes: Any) -> Any:
             return _VECTOR([value] * WIDTH)
 
         power = builder.fmul(_larger(builder, values[0], constant(-60.0)), constant(1.4426950408889634))
-        rint = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.rint.v{WIDTH}f32"
-        )
-        whole = builder.call(rint, [power])
+        whole = _call(builder, "rint", power)
         rest = builder.fmul(builder.fsub(power, whole), constant(0.6931471805599453))
         series = constant(1 / 720)
         for coefficient in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
@@ -221,10 +228,4 @@ def exponent(_: Any, lanes: Any) -> Any:
 
 @_primitive
 def root(_: Any, lanes: Any) -> Any:
-    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR])
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f32"), values
-        )
-
-    return _LANES(_LANES), lower
+    return _LANES(_LANES), lambda context, builder, call, values: _call(builder, "sqrt", values[0])

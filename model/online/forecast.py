@@ -44,19 +44,18 @@ def scatter(theta: Singles, contexts: int, personal: int, moments: Singles, poin
     centres, noise = empty(size + 2, WIDTH), empty(size, points.shape[1])
     lower, pair = zeroed_scratch(size, size), scratch(2, moments.shape[1])
     weights = moments[size + 1]
-    lanes, loads = scratch(1, contexts)[0], scratch(1, contexts)[0]
-    owners = np.empty(WIDTH, np.uint32)
+    lanes, loads, owners = scratch(1, WIDTH), zeroed_scratch(1, WIDTH), np.empty(WIDTH, np.uint32)
     mass, used = np.float32(0), 0
     for c in range(contexts):
-        lanes[c], loads[c] = 1.0, 0.0
+        lanes[0, c] = 1.0
         if weights[c] > _LEAST_SHARE:
-            loads[c], owners[used], mass, used = weights[c], c, mass + weights[c], used + 1
+            loads[0, c], owners[used], mass, used = weights[c], c, mass + weights[c], used + 1
     for lane in range(used, WIDTH):  # each further lane goes to the context whose lanes weigh most
         best, heaviest = 0, np.float32(0)
         for c in range(contexts):
-            best, heaviest = c if loads[c] > heaviest else best, max(loads[c], heaviest)
-        lanes[best] += 1
-        owners[lane], loads[best] = best, weights[best] / lanes[best]
+            best, heaviest = c if loads[0, c] > heaviest else best, max(loads[0, c], heaviest)
+        lanes[0, best] += 1
+        owners[lane], loads[0, best] = best, weights[best] / lanes[0, best]
 
     for i in range(size):
         store(pair, 0, load(theta, i * WIDTH) + load(moments, i * moments.shape[1]))
@@ -64,7 +63,7 @@ def scatter(theta: Singles, contexts: int, personal: int, moments: Singles, poin
             centres[i, lane] = pair[0, owners[lane]]
     factorise(moments, contexts, size, lower, pair)
     for lane in range(WIDTH):
-        centres[-2, lane] = loads[owners[lane]] / mass
+        centres[-2, lane] = loads[0, owners[lane]] / mass
         centres[-1, lane] = lower[personal - 1, personal - 1] ** 2
     lower[personal - 1, personal - 1] = 0.0
     multiply(lower, np.int64(0), size, points, np.bool_(True), noise)

@@ -7,7 +7,7 @@ import numpy as np
 
 from model.arrays import Flags, Singles
 from model.dataset import NO_PURCHASE
-from model.jit import inlined, kernel
+from model.jit import borrow, kernel
 from model.online.choice import choose
 from model.online.forecast import chances, scatter
 from model.online.journey import remember
@@ -21,13 +21,13 @@ Page = tuple[Singles, int, Flags]
 """The offers, the page's type, and which offers were clicked before."""
 
 
-@inlined
+@kernel
 def _attended(model: Globals, customer: Singles) -> Singles:
     personal = len(model[2]) + 1
     return customer[len(customer) - personal * (personal + 3) // 2 :]
 
 
-@inlined
+@kernel
 def meet(model: Globals, customer: Singles, journey: Singles) -> Posterior:
     theta, doubts, rho, _ = model
     return combine(doubts, len(theta), len(rho) + 1, _attended(model, customer), journey)
@@ -37,8 +37,8 @@ def meet(model: Globals, customer: Singles, journey: Singles) -> Posterior:
 def click(model: Globals, posterior: Posterior, journey: Singles, page: Page, outcome: int) -> None:
     """Revise the journey and its posterior. The outcome is an offer's index, SEARCH or LEAVE."""
     theta, doubts, rho, _ = model
-    offers, page_type, clicked_before = page
-    size, contexts, moments = len(theta), len(doubts), posterior[0]
+    offers, page_type, clicked_before = borrow(page)
+    size, contexts, moments = len(theta), len(doubts), borrow(posterior[0])
     among = options(offers, rho, size, page_type, clicked_before)
     _, sites = choose(theta, contexts, moments, among, outcome, 0.0)
     remember(size, contexts, moments, among, sites, journey)
@@ -54,7 +54,7 @@ def forecast(
     The posterior is used up.
     """
     theta, doubts, rho, points = model
-    offers, page_type, clicked_before = page
+    posterior, considered, (offers, page_type, clicked_before) = borrow((posterior, considered, page))
     size, contexts, personal, count = len(theta), len(doubts), len(rho) + 1, len(offers)
     summary, both = np.empty(4 * personal + contexts, np.float32), np.empty(2 * count, np.float32)
     p_click, p_choice, nothing = both[:count], both[count:], both[:0]

@@ -8,7 +8,7 @@ import numpy as np
 from model import design, names
 from model.arrays import Doubles, Integers, Singles
 from model.dataset import NO_CLICK
-from model.jit import inlined, kernel
+from model.jit import borrow, kernel
 from model.online import steps
 from model.online.steps import Globals
 from model.stage.moment import moment_features
@@ -31,7 +31,7 @@ of the `Stage`; and the units that `publish` takes."""
 VISIT_SCORES, _EVENTUAL = len(Score), int(Score.EVENTUAL_PURCHASE)
 
 
-@inlined
+@kernel
 def _page(listed: Listed, clicks: Integers, layout: Doubles, attributes: int) -> steps.Page:
     table, ids, page_type, second_leg = listed
     if len(table) == 0:  # one blank offer
@@ -76,7 +76,10 @@ def foresee(
     `out` gets what `publish` writes, the visit's scores, `p_click` and `p_choice`. Gives `p_purchase` and the
     most probable context. If `raw`, the stage is not applied, and its features follow.
     """
-    model, layout, itemised, visits, stage, units = fitted
+    model, layout, itemised, visits, stage, units = borrow(fitted)
+    customer, journey, choice, listed, considered, past, covariates, out = borrow(
+        (customer, journey, choice, listed, considered, past, covariates, out)
+    )
     attributes, table, clicks = len(model[2]), listed[0], past[0]
     count, facts = len(table), np.frombuffer(packed_facts, np.float64).copy()
     visit, chances = out[len(units) : len(units) + VISIT_SCORES], out[len(units) + VISIT_SCORES :]

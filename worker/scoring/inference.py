@@ -77,10 +77,12 @@ class Inference:
         """Update the beliefs. For a purchase, return the journey's final one."""
         tally, event = move.tally, move.event
         self._learn(state)
+        for expired in move.expired:
+            # No score is due, so the other open journeys need not be counted in.
+            state.belief, state.attended = self.filter.attend(state.belief, ()), expired.number
+            self._close(state, expired, None, fetch)
         if move.page is not None and tally.pages == 1:
             state.journeys[tally.number] = self._begin(tally)
-        for expired in move.expired:
-            self._close(state, expired, None, fetch)
         if event.kind is Kind.PURCHASE:
             if event.offer_id is not None and self.shape.customers:
                 bought = name_of(event.offer_id), tally.number
