@@ -15,6 +15,8 @@ from numba.core.typing.templates import AbstractTemplate, infer_global, signatur
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 WIDTH = 32
+ONE, DOUBLING = 127 * 2.0**23, 2.0**23
+"""The bits of the single 1 as a number, and what each doubling adds to them."""
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _INDICES = ir.VectorType(ir.IntType(32), WIDTH)
 _FLAGS = ("contract", "reassoc", "nsz")
@@ -54,11 +56,10 @@ def _holds_singles(array: Any) -> bool:
     return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
 
 
-def _call(builder: Any, name: str, vector: Any) -> Any:
-    kind = ir.FunctionType(_VECTOR, [_VECTOR])
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32"), [vector]
-    )
+def _call(builder: Any, name: str, *vectors: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(vectors))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32")
+    return builder.call(function, vectors)
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
@@ -203,13 +204,22 @@ def by_sign(_: Any, test: Any, negative: Any, otherwise: Any) -> Any:
 
 
 @_primitive
-def rough_exp2(_: Any, lanes: Any) -> Any:
-    """2^x with straight lines between whole powers: up to 6% high, in three instructions. At least 2^-40."""
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c as written, where LLVM would factor b out and leave the multipliers idle."""
+    return _LANES(_LANES, _LANES, _LANES), lambda context, builder, call, values: _call(
+        builder, "fmuladd", *values
+    )
+
+
+@_primitive
+def from_bits(_: Any, lanes: Any) -> Any:
+    """The singles whose bits are these numbers, or 2^-40 if that is more.
+
+    `from_bits(ONE + DOUBLING * x)` is 2^x with straight lines between whole powers: up to 6% high.
+    """
 
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        power = _larger(builder, values[0], _VECTOR([-40.0] * WIDTH))
-        bits = builder.fmul(power, _VECTOR([2.0**23] * WIDTH), flags=_FLAGS)
-        bits = builder.fadd(bits, _VECTOR([127 * 2.0**23] * WIDTH), flags=_FLAGS)
+        bits = _larger(builder, values[0], _VECTOR([ONE - 40 * DOUBLING] * WIDTH))
         return builder.bitcast(builder.fptosi(bits, _INDICES), _VECTOR)
 
     return _LANES(_LANES), lower

@@ -13,10 +13,11 @@ from model.arrays import Singles
 from model.jit import inlined, kernel
 from model.lanes import WIDTH, Lanes, exp, larger, load, spread, store, total, where
 from model.online.journey import SCALE, SITE, TAU, WIDENING
-from model.online.matrices import add_outer, leading, scratch, zeros
+from model.online.matrices import add_outer, leading
 from model.online.options import Options, utility
 from model.online.posterior import normalised
 from model.online.special import log, normal_tail
+from model.padded import scratch, zeros
 
 _IDLE = 1e-3  # a constraint that bends less keeps only its scale, and is not fitted a second time
 

@@ -9,13 +9,8 @@ import numpy as np
 from model.arrays import Doubles, Singles
 from model.draws import Draws
 from model.online import population, steps
-from model.online.choice import choose
 from model.online.forecast import BATCH
-from model.online.journey import begin, remember
-from model.online.options import PURCHASE, Options, options
-from model.online.posterior import Posterior, combine, summarise
-
-_NO_FLAGS = np.zeros(0, np.bool_)
+from model.online.journey import begin
 
 
 class Pending(NamedTuple):
@@ -38,27 +33,23 @@ class Filter:
 
     def __init__(self, draws: Draws) -> None:
         shape = self._shape = draws.shape
-        self._size, self._personal, self._contexts = shape.size, shape.personal, len(draws.context_ids)
-        self._theta, self._doubts = population.theta_moments(draws)
+        self._size, self._contexts = shape.size, len(draws.context_ids)
         self._query_terms, self._query_starts = population.query_terms(draws), np.array(shape.query_starts)
-        self._rho = draws.rho.mean(axis=0).astype(np.float32)
-        self.globals = self._theta, self._doubts, self._rho, population.normal_points(shape.size, BATCH)
-        self._summary_length = 4 * shape.personal + self._contexts
+        rho = draws.rho.mean(axis=0).astype(np.float32)
+        self.globals = *population.theta_moments(draws), rho, population.normal_points(shape.size, BATCH)
         sigma = population.lower_triangle(draws.sigma.mean(axis=0))
         self._newcomer = np.concatenate([np.zeros(shape.personal), sigma]).astype(np.float32)
         self._length = len(self._newcomer)
         # A probit with one unit error is a choice between two options, at √2 times the scale.
-        self._filters = [
-            (_filter_options(probit[:-1]), float(probit[-1]))
-            for probit in population.filter_probits(draws) * math.sqrt(2)
-        ]
+        self._filters = (population.filter_probits(draws) * math.sqrt(2)).astype(np.float32, order="C")
 
     def warm_up(self) -> None:
         """Compile the kernels that its methods call."""
         journey = self.journey(np.full(len(self._shape.query_kinds), np.nan))
         offers = np.ones((1, self._shape.attributes), np.float32)
         customer = self.attend(self.customer(), [Pending(journey, offers, 0.5)])
-        self.close(customer, journey, offers, 0, range(self._shape.filters))
+        steps.use_filter(self.globals, customer, journey, np.zeros(self._shape.personal, np.float32))
+        self.close(customer, journey, offers, 0, ())
 
     def customer(self) -> Singles:
         return self._newcomer.copy()
@@ -83,8 +74,7 @@ class Filter:
 
     def filter_used(self, customer: Singles, journey: Singles, index: int) -> None:
         """Learn from the first use of a filter in this journey."""
-        among, intercept = self._filters[index]
-        self._learn(self._combine(customer[-self._length :], journey), journey, among, 0, intercept)
+        steps.use_filter(self.globals, customer, journey, self._filters[index])
 
     def close(
         self,
@@ -95,40 +85,12 @@ class Filter:
         unused_filters: Sequence[int],
     ) -> Singles:
         """Learn how the attended journey ended, and fold it into the customer for good. Gives its summary."""
-        closed, attended = customer[: self._length], customer[-self._length :]
-        posterior = self._combine(attended, journey)
-        for index in unused_filters:
-            among, intercept = self._filters[index]
-            self._learn(posterior, journey, among, 1, -intercept)
-        if self._shape.purchases:
-            basket = options(considered, self._rho, self._size, PURCHASE, _NO_FLAGS)
-            self._learn(posterior, journey, basket, bought)
-        summary, collapsed = self._summarise(attended, posterior)
-        if len(customer) > self._length:  # the other open journeys must stay out of it
-            _, collapsed = self._summarise(closed, self._combine(closed, journey))
-        closed[:] = collapsed
-        return summary
-
-    def _combine(self, gaussian: Singles, journey: Singles) -> Posterior:
-        return combine(self._doubts, self._size, self._personal, gaussian, journey)
-
-    def _learn(
-        self, posterior: Posterior, journey: Singles, among: Options, outcome: int, advantage: float = 0.0
-    ) -> None:
-        _, sites = choose(self._theta, self._contexts, posterior[0], among, outcome, advantage)
-        remember(self._size, self._contexts, posterior[0], among, sites, journey)
-
-    def _summarise(self, gaussian: Singles, posterior: Posterior) -> tuple[Singles, Singles]:
-        """The posterior's summary, and μ's part of it as a Gaussian."""
-        summary, collapsed = np.empty(self._summary_length, np.float32), np.empty_like(gaussian)
-        summarise(self._theta, self._contexts, gaussian, posterior, summary, collapsed)
-        return summary, collapsed
-
-
-def _filter_options(loadings: Doubles) -> Options:
-    count = len(loadings)
-    return (
-        np.array([0, count, count], np.uint32),
-        np.arange(count, dtype=np.uint32),
-        loadings.astype(np.float32),
-    )
+        unused = self._filters[list(unused_filters)] if unused_filters else self._filters[:0]
+        return steps.close(
+            self.globals,
+            customer,
+            journey,
+            unused,
+            considered[: None if self._shape.purchases else 0],
+            bought,
+        )

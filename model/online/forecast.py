@@ -12,17 +12,31 @@ import numpy as np
 
 from model.arrays import Singles
 from model.jit import inlined, kernel
-from model.lanes import WIDTH, Lanes, larger, load, root, rough_exp2, spread, store, total
-from model.online.matrices import Switch, empty, factorise, multiply, scratch, zeroed_scratch
+from model.lanes import (
+    DOUBLING,
+    ONE,
+    WIDTH,
+    Lanes,
+    from_bits,
+    larger,
+    load,
+    multiply_add,
+    root,
+    spread,
+    store,
+    total,
+)
+from model.online.matrices import Switch, factorise, multiply
 from model.online.options import Options, utility
 from model.online.special import log, normal_cdf
+from model.padded import empty, scratch, zeroed_scratch
 
 Cloud = tuple[Singles, Singles]
 
 BATCH = 4 * WIDTH
 """Points are taken so many at a time, with as many mirror images."""
 
-_BITS = 1 / math.log(2)
+_BITS = DOUBLING / math.log(2)  # of a single, for each unit of its logarithm
 _CROWDING = 1.85  # β
 _SLOPE, _CROWDED_SLOPE, _BEND = 0.907, 0.375, 0.242  # a, c and b
 # The winner's utility has mean best + r (rise + late·r) / (1 + fade·r). Rise and late are lines in log n.
@@ -92,7 +106,7 @@ def _shifts(among: Options, m: int, noise: Singles, batch: int, out: Singles) ->
 def _weigh(
     best: Lanes, crowd: Lanes, centres: Singles, buying: Switch, log_count: float
 ) -> tuple[Lanes, Lanes]:
-    """The points' weights, and the slope of the log chance in the gap, in bits."""
+    """The points' weights, and the slope of the log chance in the gap, for `from_bits`."""
     crowding = log(crowd)
     weights, slope = load(centres, centres.size - 2 * WIDTH), _SLOPE + _CROWDED_SLOPE * crowding
     if buying:
@@ -130,21 +144,23 @@ def chances(cloud: Cloud, among: Options, buying: Switch, out: Singles) -> float
                 mean, shift = load(means, at), load(shifts, row + at)
                 best_up, best_down = larger(mean + shift, best_up), larger(mean - shift, best_down)
             crowd_up = crowd_down = spread(0.0)
+            steep = spread(_CROWDING * _BITS)
+            top_up, top_down = ONE - best_up * steep, ONE - best_down * steep
             for at in range(0, stop, WIDTH):
                 mean, shift = load(means, at), load(shifts, row + at)
-                crowd_up += rough_exp2((mean + shift - best_up) * (_CROWDING * _BITS))
-                crowd_down += rough_exp2((mean - shift - best_down) * (_CROWDING * _BITS))
+                crowd_up += from_bits(multiply_add(shift, steep, multiply_add(mean, steep, top_up)))
+                crowd_down += from_bits(multiply_add(shift, 0.0 - steep, multiply_add(mean, steep, top_down)))
             weight_up, slope_up = _weigh(best_up, crowd_up, centres, buying, log_count)
             weight_down, slope_down = _weigh(best_down, crowd_down, centres, buying, log_count)
             mass += weight_up + weight_down
             if len(out) == 0:
                 continue
-            sum_up = sum_down = spread(0.0)
+            sum_up, sum_down, bend = spread(0.0), spread(0.0), spread(-_BEND * _BITS)
             for at in range(0, stop, WIDTH):
                 mean, shift = load(means, at), load(shifts, row + at)
                 up, down = mean + shift - best_up, mean - shift - best_down
-                up = rough_exp2(up * (slope_up - (_BEND * _BITS) * up))
-                down = rough_exp2(down * (slope_down - (_BEND * _BITS) * down))
+                up = from_bits(multiply_add(up, multiply_add(up, bend, slope_up), spread(ONE)))
+                down = from_bits(multiply_add(down, multiply_add(down, bend, slope_down), spread(ONE)))
                 store(shifts, row + at, up)
                 store(downs, at, down)
                 sum_up, sum_down = sum_up + up, sum_down + down

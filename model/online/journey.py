@@ -11,8 +11,9 @@ import numpy as np
 from model.arrays import Doubles, Integers, Singles
 from model.jit import inlined, kernel
 from model.lanes import WIDTH, exp, larger, largest, load, spread, store, total
-from model.online.matrices import Index, zeroed_scratch
+from model.online.matrices import Index
 from model.online.options import Options
+from model.padded import zeroed_scratch
 
 _FARTHEST = 40.0  # no query rules a context out by more than this, in log odds
 

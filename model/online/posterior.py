@@ -11,7 +11,8 @@ from model.arrays import Singles
 from model.jit import borrowing, inlined, kernel
 from model.lanes import WIDTH, Lanes, exp, largest, load, spread, store, total, where
 from model.online.journey import journey_row
-from model.online.matrices import Index, dot, empty, leading, multiply, scratch, solve, zeroed_scratch, zeros
+from model.online.matrices import Index, dot, leading, multiply, solve
+from model.padded import empty, scratch, zeroed_scratch, zeros
 
 Posterior = tuple[Singles, Singles, Singles]
 """Three matrices in the layout of `model.online.matrices`:

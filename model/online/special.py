@@ -3,7 +3,7 @@
 import math
 
 from model.jit import inlined
-from model.lanes import Lanes, by_sign, exp, exponent, larger, rough_exp2
+from model.lanes import DOUBLING, ONE, Lanes, by_sign, exp, exponent, from_bits, larger
 
 _LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 
@@ -12,7 +12,7 @@ _LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 def log(x: Lanes) -> Lanes:
     """Of numbers from 2^-100 to 2^39, to 1e-6."""
     power = exponent(x * math.sqrt(2.0))
-    mantissa = x * rough_exp2(0.0 - power)
+    mantissa = x * from_bits(ONE - DOUBLING * power)
     odd = (mantissa - 1.0) / (mantissa + 1.0)
     square = odd * odd
     return power * math.log(2.0) + odd * (2.0 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7))))

@@ -1,4 +1,4 @@
-"""The filter's frequent steps, each as one kernel.
+"""The filter's steps, each as one kernel.
 
 `customer` is a belief of `Filter`, whose last Gaussian is the one that the attended journey meets.
 """
@@ -11,7 +11,8 @@ from model.jit import borrow, kernel
 from model.online.choice import choose
 from model.online.forecast import chances, scatter
 from model.online.journey import remember
-from model.online.options import PURCHASE, options
+from model.online.matrices import Index, Switch
+from model.online.options import PURCHASE, Options, options
 from model.online.posterior import Posterior, blend, combine, summarise
 
 Globals = tuple[Singles, Singles, Singles, Singles]
@@ -34,14 +35,16 @@ def meet(model: Globals, customer: Singles, journey: Singles) -> Posterior:
 
 
 @kernel
+def _basket(model: Globals, offers: Singles) -> Options:
+    return options(offers, model[2], len(model[0]), np.int64(PURCHASE), np.empty(0, np.bool_))
+
+
+@kernel
 def click(model: Globals, posterior: Posterior, journey: Singles, page: Page, outcome: int) -> None:
     """Revise the journey and its posterior. The outcome is an offer's index, SEARCH or LEAVE."""
-    theta, doubts, rho, _ = model
     offers, page_type, clicked_before = borrow(page)
-    size, contexts, moments = len(theta), len(doubts), borrow(posterior[0])
-    among = options(offers, rho, size, page_type, clicked_before)
-    _, sites = choose(theta, contexts, moments, among, outcome, 0.0)
-    remember(size, contexts, moments, among, sites, journey)
+    among = options(offers, model[2], len(model[0]), page_type, clicked_before)
+    _learn(model, borrow(posterior[0]), journey, among, outcome, 0.0)
 
 
 @kernel
@@ -81,9 +84,63 @@ def count_pending(
     summary, result = np.empty(4 * personal + contexts, np.float32), np.empty_like(gaussian)
     summarise(theta, contexts, gaussian, posterior, summary, result)
     if matured > 0:
-        basket = options(considered, rho, len(theta), np.int64(PURCHASE), np.empty(0, np.bool_))
+        basket = _basket(model, considered)
         chance, _ = choose(theta, contexts, posterior[0], basket, np.int64(NO_PURCHASE), 0.0)
         unbought = np.empty_like(gaussian)
         summarise(theta, contexts, gaussian, posterior, summary, unbought)
         blend(result, unbought, matured * chance / (matured * chance + (1 - matured)), personal)
     return result
+
+
+@kernel
+def _learn(
+    model: Globals, moments: Singles, journey: Singles, among: Options, outcome: Index, advantage: float
+) -> None:
+    size, contexts = len(model[0]), len(model[1])
+    _, sites = choose(model[0], contexts, moments, among, outcome, advantage)
+    remember(size, contexts, moments, among, sites, journey)
+
+
+@kernel
+def _filter(model: Globals, moments: Singles, journey: Singles, probit: Singles, used: Switch) -> None:
+    """`probit` is the filter's loadings, then its intercept. Using it is option 0, and not using it is 1."""
+    count, intercept = len(probit) - 1, np.float64(probit[-1])
+    starts, columns = np.zeros(3, np.uint32), np.empty(count, np.uint32)
+    starts[1] = starts[2] = count
+    for column in range(count):
+        columns[column] = column
+    _learn(
+        model,
+        moments,
+        journey,
+        (starts, columns, probit),
+        1 - np.int64(used),
+        intercept if used else -intercept,
+    )
+
+
+@kernel
+def use_filter(model: Globals, customer: Singles, journey: Singles, probit: Singles) -> None:
+    _filter(model, meet(model, customer, journey)[0], journey, probit, np.bool_(True))
+
+
+@kernel
+def close(
+    model: Globals, customer: Singles, journey: Singles, unused: Singles, considered: Singles, bought: int
+) -> Singles:
+    """`unused` holds filters' probits. With nothing `considered`, there is no purchase occasion."""
+    theta, doubts, rho, _ = model
+    contexts, personal = len(doubts), len(rho) + 1
+    attended, posterior = _attended(model, customer), meet(model, customer, journey)
+    for index in range(len(unused)):
+        _filter(model, posterior[0], journey, unused[index], np.bool_(False))
+    if len(considered):
+        _learn(model, posterior[0], journey, _basket(model, considered), bought, 0.0)
+    summary, collapsed = np.empty(4 * personal + contexts, np.float32), np.empty_like(attended)
+    summarise(theta, contexts, attended, posterior, summary, collapsed)
+    closed = customer[: len(attended)]
+    if len(customer) > len(closed):  # the other open journeys must stay out of it
+        summarise(theta, contexts, closed, meet(model, closed, journey), np.empty_like(summary), collapsed)
+    for at in range(len(closed)):
+        closed[at] = collapsed[at]
+    return summary

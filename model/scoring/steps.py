@@ -13,7 +13,7 @@ from model.online import steps
 from model.online.steps import Globals
 from model.stage.moment import moment_features
 from model.stage.offers import Past, offer_features
-from model.stage.stage import _apply
+from model.stage.stage import apply
 from model.visits.scores import Score, _score
 
 Listed = tuple[Singles, Integers, int, bool]
@@ -74,7 +74,7 @@ def foresee(
     """Learn from the choice, unless its outcome is NO_CLICK, and forecast from the posterior that it leaves.
 
     `out` gets what `publish` writes, the visit's scores, `p_click` and `p_choice`. Gives `p_purchase` and the
-    most probable context. If `raw`, the stage is not applied, and its features follow.
+    most probable context. If `raw`, the chances are void, and the stage's features follow.
     """
     model, layout, itemised, visits, stage, units = borrow(fitted)
     customer, journey, choice, listed, considered, past, covariates, out = borrow(
@@ -108,7 +108,5 @@ def foresee(
     )
     offers = offer_features(facts, table, matrix, p_click, p_choice, listed[1], past, considered, layout)
     if not raw:
-        p_purchase, p_click, p_choice = _apply(moment, offers, stage[0], stage[1])
-    for offer in range(count):
-        chances[offer], chances[count + offer] = p_click[offer], p_choice[offer]
+        p_purchase = apply(moment, offers, stage[0], stage[1], chances[:count], chances[count:])
     return p_purchase, context, moment if raw else None, offers if raw else None

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from model.arrays import Doubles, Integers, Singles
-from model.jit import inlined, kernel
+from model.jit import borrowing, inlined, kernel
+from model.lanes import WIDTH, Lanes, exp, larger, load, spread, store
+from model.padded import scratch
 from model.stage.features import Evidence, Group
 from model.stage.offers import CLICK, LOG_POSITION
 
@@ -24,7 +26,8 @@ class Stage:
 
     def apply(self, evidence: Evidence) -> tuple[float, Singles, Singles]:
         """`p_purchase`, then each offer's `p_click` and `p_choice`."""
-        return _apply(evidence.moment, evidence.offers, self.moment, self.offer)
+        p_click, p_choice = np.empty((2, evidence.offers.shape[1]), np.float32)
+        return apply(*evidence, self.moment, self.offer, p_click, p_choice), p_click, p_choice
 
     def without_position(self, evidence: Evidence, groups: Integers, in_clicks: float) -> Singles:
         """`p_choice` if every offer had the list's average place.
@@ -46,7 +49,7 @@ def _input(weights: Doubles, unit: int, moment: Doubles) -> float:
     return total
 
 
-@kernel
+@borrowing
 def _chance(weights: Doubles, moment: Doubles) -> float:
     utility = _input(weights, 0, moment)
     for unit in range(1, weights.shape[0]):
@@ -56,37 +59,57 @@ def _chance(weights: Doubles, moment: Doubles) -> float:
     return 1 / (1 + math.exp(-min(max(utility, -12.0), 12.0)))
 
 
-@kernel
-def _shares(weights: Doubles, moment: Doubles, offers: Singles, total: float) -> Singles:
-    features, count = offers.shape
-    shares, level = np.zeros(count, np.float32), np.empty(count, np.float32)
+@inlined
+def _utilities(weights: Doubles, inputs: Singles, panel: Singles, shared: int) -> Lanes:
+    """Of the offers whose features are the rows of `panel`. `inputs` has each unit's part from the moment."""
+    features, total = weights.shape[1] - shared - 2, spread(0.0)
     for unit in range(weights.shape[0]):
-        output, floor = np.float32(weights[unit, weights.shape[1] - 1]), np.float32(0 if unit else -1e30)
-        if output == 0:
-            continue
-        start = _input(weights, unit, moment)
-        for offer in range(count):
-            level[offer] = start
-        for feature in range(features):
-            weight = np.float32(weights[unit, moment.size + feature])
-            for offer in range(count):
-                level[offer] += weight * offers[feature, offer]
-        for offer in range(count):
-            shares[offer] += output * max(level[offer], floor)
-    highest, mass = -math.inf, 0.0
-    for offer in range(count):
-        highest = max(highest, shares[offer])
-    for offer in range(count):
-        shares[offer] = math.exp(shares[offer] - highest) + _LEAST
-        mass += shares[offer]
-    for offer in range(count):
-        shares[offer] *= total / mass
-    return shares
+        output = weights[unit, weights.shape[1] - 1]
+        if output != 0:
+            even, odd = spread(inputs[unit]), spread(0.0)  # two sums keep the processor busy
+            for feature in range(0, features - 1, 2):
+                even += weights[unit, np.uint64(shared + feature)] * load(panel, feature * WIDTH)
+                odd += weights[unit, np.uint64(shared + feature + 1)] * load(panel, (feature + 1) * WIDTH)
+            if features % 2:
+                even += weights[unit, shared + features - 1] * load(panel, (features - 1) * WIDTH)
+            total += output * larger(even + odd, 0.0 if unit else -1e30)
+    return total
+
+
+@borrowing
+def _share_out(utilities: Singles, total: float, out: Singles) -> None:
+    highest, mass = np.float32(-1e30), np.float32(0)
+    for offer in range(len(out)):
+        highest = max(highest, utilities[offer])
+    for block in range(0, len(out), WIDTH):
+        store(utilities, block, exp(0.0 - larger(highest - load(utilities, block), 0.0)) + _LEAST)
+    for offer in range(len(out)):
+        mass += utilities[offer]
+    for offer in range(len(out)):
+        out[offer] = utilities[offer] * np.float32(total / mass)
 
 
 @kernel
-def _apply(
-    moment: Doubles, offers: Singles, logits: Doubles, choices: Doubles
-) -> tuple[float, Singles, Singles]:
-    p_click = _shares(choices[1], moment, offers, _chance(logits[1], moment))
-    return _chance(logits[0], moment), p_click, _shares(choices[0], moment, offers, 1.0)
+def apply(
+    moment: Doubles, offers: Singles, logits: Doubles, choices: Doubles, p_click: Singles, p_choice: Singles
+) -> float:
+    """Fill in the offers' chances, and give `p_purchase`."""
+    (features, count), flat = offers.shape, offers.ravel()
+    inputs, panel, utilities = scratch(2, choices.shape[1]), scratch(features, WIDTH), scratch(2, count)
+    for which in range(2):
+        for unit in range(choices.shape[1]):
+            used = choices[which, unit, choices.shape[2] - 1] != 0
+            inputs[which, unit] = _input(choices[which], unit, moment) if used else 0.0
+    for block in range(0, count, WIDTH):
+        for feature in range(features):
+            at = feature * count + block
+            if at + WIDTH <= len(flat):  # lanes past the list's end get what follows it, and are not used
+                store(panel, feature * WIDTH, load(flat, at))
+            else:
+                for offer in range(WIDTH):
+                    panel[feature, offer] = flat[at + offer] if at + offer < len(flat) else 0.0
+        for which in range(2):
+            store(utilities[which], block, _utilities(choices[which], inputs[which], panel, moment.size))
+    _share_out(utilities[0], 1.0, p_choice)
+    _share_out(utilities[1], _chance(logits[1], moment), p_click)
+    return _chance(logits[0], moment)

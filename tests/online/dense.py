@@ -25,7 +25,7 @@ class Outlook(NamedTuple):
 
 class Filter(online.Filter):
     def belief(self, summary):
-        *parts, contexts = np.split(summary, self._personal * np.arange(1, 5))
+        *parts, contexts = np.split(summary, self._shape.personal * np.arange(1, 5))
         return Belief(contexts, *parts)
 
     def click(self, customer, journey, offers, page_type, clicked_before, outcome):

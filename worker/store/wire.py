@@ -31,14 +31,14 @@ Item = TypeVar("Item")
 class Array:
     __slots__ = ("data",)
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes | bytearray) -> None:
         self.data = data
 
 
 class _ArrayDumper(Dumper):
     format = Format.BINARY
 
-    def dump(self, obj: Array) -> bytes:
+    def dump(self, obj: Array) -> bytes | bytearray:
         return obj.data
 
 
@@ -63,10 +63,13 @@ def portions(items: Sequence[Item], sizes: Iterable[int], most: int) -> Iterator
 
 
 def _fixed(values: Any, dtype: str, oid: int) -> Array:
-    cells = np.empty(len(values), [("length", ">i4"), ("value", dtype)])
-    cells["length"] = cells.itemsize - 4
+    cell, header = np.dtype([("length", ">i4"), ("value", dtype)]), _HEADER(1, 0, oid, len(values), 1)
+    data = bytearray(len(header) + len(values) * cell.itemsize)
+    data[: len(header)] = header
+    cells = np.frombuffer(data, cell, offset=len(header))
+    cells["length"] = cell.itemsize - 4
     cells["value"] = values
-    return Array(_HEADER(1, 0, oid, len(cells), 1) + cells.tobytes())
+    return Array(data)
 
 
 def booleans(values: Sequence[bool]) -> Array:
@@ -108,7 +111,7 @@ def reals(vectors: Sequence[Singles | None], per_row: int) -> list[Array]:
     It is followed by `per_row + 1` columns of cuts. Name them flat, c0, c1 and so on, for `vector`.
     """
     present = [_NO_REALS if vector is None else vector for vector in vectors]
-    cuts = np.cumsum([0, *map(len, present)])
+    cuts = np.fromiter(chain([0], map(len, present)), np.int64).cumsum()
     count = len(present) // per_row
     flat = _fixed(np.concatenate(present), ">f4", _FLOAT4)
     return [flat, *(integers(cuts[first::per_row][:count]) for first in range(per_row + 1))]
