@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
 from numba.core import types
 from numba.extending import intrinsic
@@ -18,6 +19,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 _ROOT = Path(__file__).parent
 _CALLS = {"scoring": ("online", "stage", "visits")}
+
+# Loops here are short. Unrolled, with their remainders, they overflow the CPU's cache of instructions.
+llvmlite.binding.set_option("", "-unroll-runtime=false")
 
 
 @cache
@@ -77,9 +81,10 @@ def _uncounted(context: Any, builder: Any, kind: Any, value: Any) -> Any:
         array.meminfo = array.meminfo.type(None)
         return array._getvalue()
     if isinstance(kind, types.BaseTuple):
+        kinds: Any = kind
         parts = (builder.extract_value(value, index) for index in range(len(kind)))
         return context.make_tuple(
-            builder, kind, [_uncounted(context, builder, *each) for each in zip(kind, parts, strict=True)]
+            builder, kind, [_uncounted(context, builder, *each) for each in zip(kinds, parts, strict=True)]
         )
     return value
 
@@ -88,7 +93,7 @@ def _borrow(_: Any, kind: Any) -> Any:
     return kind(kind), lambda context, builder, call, values: _uncounted(context, builder, kind, values[0])
 
 
-borrow: Callable[[Any], Any] = intrinsic(_borrow)
+borrow: Any = intrinsic(_borrow)
 """Arrays, or tuples of them, without their reference counts, each change of which is an atomic instruction.
 
 Only for a kernel's own arguments, which its caller keeps alive. Nothing made from the result may be returned.

@@ -20,6 +20,13 @@ def _allocate(rows: int, columns: int) -> Singles:
     return room[skip : skip + rows * columns].reshape(rows, columns)
 
 
+def aligned(array: Singles) -> Singles:
+    """Outside kernels: a copy that starts on a cache line, so that no load of lanes straddles two."""
+    copy = _allocate(1, array.size).reshape(array.shape)
+    copy[:] = array
+    return copy
+
+
 def _allocator(zeroed: bool, stacked: int) -> Callable[..., Singles]:
     """Rows are padded to a multiple of 4 and columns to whole lanes. Up to `stacked` singles go on the stack.
 

@@ -13,7 +13,7 @@ from model.arrays import Singles
 from model.jit import inlined, kernel
 from model.lanes import WIDTH, Lanes, exp, larger, load, spread, store, total, where
 from model.online.journey import SCALE, SITE, TAU, WIDENING
-from model.online.matrices import add_outer, leading
+from model.online.matrices import Index, add_outer, leading
 from model.online.options import Options, utility
 from model.online.posterior import normalised
 from model.online.special import log, normal_tail
@@ -32,7 +32,7 @@ def _log_mass(nu: Lanes, tau: np.floating, mean: Lanes, variance: np.floating) -
 
 @kernel
 def choose(
-    theta: Singles, contexts: int, moments: Singles, among: Options, chosen: int, advantage: float
+    theta: Singles, contexts: int, moments: Singles, among: Options, chosen: Index, advantage: float
 ) -> tuple[float, Singles]:
     """Condition `moments` on the choice, in place. Return the chance it had, and the sites.
 

@@ -8,9 +8,11 @@ import numpy as np
 
 from model.arrays import Doubles, Singles
 from model.draws import Draws
+from model.lanes import WIDTH
 from model.online import population, steps
 from model.online.forecast import BATCH
 from model.online.journey import begin
+from model.padded import aligned
 
 
 class Pending(NamedTuple):
@@ -34,9 +36,12 @@ class Filter:
     def __init__(self, draws: Draws) -> None:
         shape = self._shape = draws.shape
         self._size, self._contexts = shape.size, len(draws.context_ids)
-        self._query_terms, self._query_starts = population.query_terms(draws), np.array(shape.query_starts)
+        self._query_terms = aligned(population.query_terms(draws))
+        self._query_starts = np.array(shape.query_starts)
         rho = draws.rho.mean(axis=0).astype(np.float32)
-        self.globals = *population.theta_moments(draws), rho, population.normal_points(shape.size, BATCH)
+        theta, doubts = map(aligned, population.theta_moments(draws))
+        points = population.normal_points(shape.size, BATCH).reshape(shape.size, -1, WIDTH).swapaxes(0, 1)
+        self.globals = theta, doubts, rho, aligned(points)
         sigma = population.lower_triangle(draws.sigma.mean(axis=0))
         self._newcomer = np.concatenate([np.zeros(shape.personal), sigma]).astype(np.float32)
         self._length = len(self._newcomer)

@@ -27,11 +27,11 @@ from model.lanes import (
     total,
 )
 from model.online.matrices import Switch, factorise, multiply
-from model.online.options import Options, utility
+from model.online.options import Options
 from model.online.special import log, normal_cdf
 from model.padded import empty, scratch, zeroed_scratch
 
-Cloud = tuple[Singles, Singles]
+Cloud = tuple[Singles, Singles, int]
 
 BATCH = 4 * WIDTH
 """Points are taken so many at a time, with as many mirror images."""
@@ -49,13 +49,14 @@ _LEAST_CHANCE = 1e-9
 
 @kernel
 def scatter(theta: Singles, contexts: int, personal: int, moments: Singles, points: Singles) -> Cloud:
-    """Use up `moments` to make `centres[coordinate, lane]` and `noise[coordinate, point]`.
+    """Use up `moments` to make `centres[coordinate, lane]` and `noise[block and coordinate, lane]`.
 
     The last two rows of `centres` hold the lanes' weights, and the variance of the purchase intercept given
     the preferences. That variance is left out of the noise, because `chances` integrates it exactly.
     """
     size = len(theta)
-    centres, noise = empty(size + 2, WIDTH), empty(size, points.shape[1])
+    blocks, rows = len(points), (size + 3) & -4
+    centres, noise = empty(size + 2, WIDTH), empty(blocks * rows, WIDTH)
     lower, pair = zeroed_scratch(size, size), scratch(2, moments.shape[1])
     weights = moments[size + 1]
     lanes, loads, owners = scratch(1, WIDTH), zeroed_scratch(1, WIDTH), np.empty(WIDTH, np.uint32)
@@ -80,22 +81,28 @@ def scatter(theta: Singles, contexts: int, personal: int, moments: Singles, poin
         centres[-2, lane] = loads[0, owners[lane]] / mass
         centres[-1, lane] = lower[personal - 1, personal - 1] ** 2
     lower[personal - 1, personal - 1] = 0.0
-    multiply(lower, np.int64(0), size, points, np.bool_(True), noise)
-    return centres, noise
+    for block in range(blocks):  # the second set serves only for purchases
+        needed = noise[block * rows : block * rows + (rows if block < blocks // 2 else (personal + 3) & -4)]
+        multiply(lower, np.int64(0), size, points[block], np.bool_(True), needed)
+    return centres, noise, blocks
 
 
 @inlined
-def _shifts(among: Options, m: int, noise: Singles, batch: int, out: Singles) -> None:
-    """Option m's row times a batch of the noise. Four sums at once keep the processor busy."""
-    starts, columns, values = among
-    a = b = c = d = spread(0.0)
+def _shifts(
+    among: Options, m: int, cloud: Cloud, block: int, span: int, out: Singles, means: Singles
+) -> None:
+    """Option m's row times a batch of the noise, and times the centres. Many sums keep the processor busy."""
+    (starts, columns, values), (centres, noise, _) = among, cloud
+    a = b = c = d = mean = spread(0.0)
     for entry in range(starts[m], starts[m + 1]):
-        at, value = columns[entry] * noise.shape[1] + batch, values[entry]
+        at, value = columns[entry] * WIDTH + block * span, values[entry]
+        mean += value * load(centres, columns[entry] * WIDTH)
         a += value * load(noise, at)
-        b += value * load(noise, at + WIDTH)
-        c += value * load(noise, at + 2 * WIDTH)
-        d += value * load(noise, at + 3 * WIDTH)
+        b += value * load(noise, at + span)
+        c += value * load(noise, at + 2 * span)
+        d += value * load(noise, at + 3 * span)
     at, stride = m * WIDTH, out.shape[1]
+    store(means, at, mean)
     store(out, at, a)
     store(out, at + stride, b)
     store(out, at + 2 * stride, c)
@@ -126,18 +133,16 @@ def chances(cloud: Cloud, among: Options, buying: Switch, out: Singles) -> float
     When `buying`, the last option is buying nothing: return the chance of a purchase, and give the
     offers' chances on that condition. A point and its mirror image, `up` and `down`, go side by side.
     """
-    centres, noise = cloud
+    centres, noise, blocks = cloud
     count = len(among[0]) - 1 - buying
     stop, mass, log_count = count * WIDTH, spread(0.0), math.log(count)
     means, shifts, downs = scratch(count, WIDTH), scratch(4, stop), scratch(count, WIDTH)
     sums = zeroed_scratch(len(out), WIDTH)
-    for m in range(count):
-        store(means, m * WIDTH, utility(among, m, centres, np.int64(0)))
     # The condition of a purchase weighs the points unevenly, so only then are both sets needed.
-    points = noise.shape[1] if buying and len(out) else noise.shape[1] // 2
-    for batch in range(0, points, BATCH):
+    used, span = blocks if buying and len(out) else blocks // 2, noise.size // blocks
+    for block in range(0, used, BATCH // WIDTH):
         for m in range(count):
-            _shifts(among, m, noise, batch, shifts)
+            _shifts(among, m, cloud, block, span, shifts, means)
         for row in range(0, 4 * stop, stop):
             best_up = best_down = spread(-1e30)
             for at in range(0, stop, WIDTH):
@@ -171,4 +176,4 @@ def chances(cloud: Cloud, among: Options, buying: Switch, out: Singles) -> float
     whole = total(mass)
     for m in range(len(out)):
         out[m] = max(total(load(sums, m * WIDTH)) / whole, _LEAST_CHANCE)
-    return min(max(whole / (2 * points // WIDTH), _LEAST_CHANCE), 1 - 1e-6)
+    return min(max(whole / (2 * used), _LEAST_CHANCE), 1 - 1e-6)

@@ -4,7 +4,6 @@ A matrix here is `[B | A]`: `first` columns of B, one for each context, then the
 to a multiple of the lane width. One row operation thus serves a covariance and all the contexts' means.
 """
 
-
 import numpy as np
 
 from model.arrays import Singles

@@ -16,7 +16,8 @@ from model.online.options import PURCHASE, Options, options
 from model.online.posterior import Posterior, blend, combine, summarise
 
 Globals = tuple[Singles, Singles, Singles, Singles]
-"""The means and doubts of `population.theta_moments`, ρ, and `population.normal_points`."""
+"""The means and doubts of `population.theta_moments`, ρ, and `population.normal_points` as
+[block, coordinate, lane]."""
 
 Page = tuple[Singles, int, Flags]
 """The offers, the page's type, and which offers were clicked before."""

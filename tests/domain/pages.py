@@ -18,7 +18,7 @@ def variables(domain, event):
 
 
 def columns(domain, event):
-    return dict(zip(domain.offer, domain.read(event).fields, strict=True))
+    return domain.fields(event)
 
 
 def joined(domain, a, b):

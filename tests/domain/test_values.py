@@ -3,12 +3,15 @@ import math
 from datetime import UTC, date, datetime
 
 import msgspec
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from model.arrays import MAX_NUMBER
 from tests.domain.pages import columns, joined, page, variables
 from worker.domain import memo
+from worker.domain.cells import digest
 from worker.domain.file import load, parse
 from worker.domain.page import Search
 
@@ -83,7 +86,7 @@ def test_long_levels_are_cut_but_stay_distinct():
 def test_a_memo_is_bounded():
     table = memo.Memo(str)
     keys = list(range(3 * memo.MAX_ENTRIES))
-    assert table.each(keys) == list(map(str, keys))
+    assert list(table.each(keys)) == list(map(str, keys))
     assert len(table) <= memo.MAX_ENTRIES
 
 
@@ -151,7 +154,13 @@ def test_any_json_reads_as_storable_values(domain, query, offers):
     read = domain.read(event)
     assert repr(event) == before
     kinds = [*domain.query.values(), *(kind for kind in domain.offer.values() for _ in offers)]
-    values = [*read.search.values, *(value for field in read.fields for value in field)]
+    fields = [value for field in domain.fields(event).values() for value in field]
+    cells = np.frombuffer(read.cells)
+    expected = [digest(value) if isinstance(value, str) else value for value in fields]
+    np.testing.assert_array_equal(
+        np.where(abs(cells) <= MAX_NUMBER, cells, np.nan), np.array(expected, float)
+    )
+    values = [*read.search.values, *fields]
     for kind, value in zip(kinds, values, strict=True):
         if value is not None:
             assert "\0" not in value if kind == "category" else math.isfinite(value)

@@ -55,7 +55,7 @@ def test_a_search_its_list_a_click_and_an_order_make_one_journey():
     assert (len(faro.steps), history.orphans) == (1, 0)
     assert search.event.query["city"] == "Porto"
     assert listed.page.offer_ids == ["h1", "h2"]
-    assert listed.page.fields[0] == [75.5, 90]
+    assert parse(HOTELS, "hotels").fields(listed.event)["price"] == [75.5, 90]
     assert (click.event.page_id, click.shown, click.offer) == (None, listed.event, 1)
     assert (porto.purchase.offer, porto.purchase.event.order_id, porto.purchase.event.revenue) == (
         1,

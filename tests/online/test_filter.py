@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from model.dataset import LEAVE, NO_PURCHASE, SEARCH
+from model.online import steps
 from model.online.filter import Pending
-from tests.online.dense import Filter
+from tests.online.dense import Filter, Outlook
 from tests.online.worlds import FLIGHTS, HOTELS, PANEL, World, follow, make_customer, make_draws, make_offers
 
 
@@ -204,3 +205,18 @@ def test_an_outlandish_query_leaves_it_sound(value):
 def test_too_many_contexts_are_refused():
     with pytest.raises(ValueError, match="at most 32 contexts"):
         Filter(make_draws(replace(HOTELS, contexts=33)))
+
+
+@pytest.mark.parametrize("world", [FLIGHTS, HOTELS])
+def test_the_posterior_that_a_click_leaves_forecasts_as_the_stored_journey_does(world):
+    """The worker forecasts from the first, and the comparisons with MCMC from the second."""
+    visitor, gaps = Visitor(world), []
+    model, customer = visitor.filter.globals, visitor.customer
+    for outcome in [SEARCH, 3, SEARCH, 0, 5, SEARCH]:
+        before, posterior = visitor.forecast(), steps.meet(model, customer, visitor.journey)
+        steps.click(model, posterior, visitor.journey, visitor.page, outcome)
+        summary, *chances = steps.forecast(model, customer, posterior, visitor.page, visitor.offers)
+        left, stored = flat(Outlook(visitor.filter.belief(summary), *chances)), flat(visitor.forecast())
+        gaps.append([np.abs(other - stored).sum() for other in (left, flat(before))])
+    gap, learned = np.sum(gaps, axis=0)
+    assert gap < 0.03 * learned

@@ -34,12 +34,13 @@ class Derive:
         The function gets its own query and offers, to change or return.
         """
         count = len(event.offer_ids)
-        offers = list(map(dict.copy, event.offers)) if self.needs is None else []
-        columns = Columns(offers)
-        if self.needs is not None:
-            sent = event.columns
-            for field in self.needs:
-                columns[field] = sent[field]
+        columns: Any
+        if self.needs is None:
+            offers = list(map(dict.copy, event.offers))
+            columns = Columns(offers)
+        else:
+            offers, sent = [], event.columns
+            columns = {field: sent[field] for field in self.needs}
         page: dict[str, Any] = {
             "type": "page",
             "event_id": event.event_id,
