@@ -53,7 +53,7 @@ def options(offers: Singles, rho: Singles, size: int, page_type: Index, clicked_
 
 
 @inlined
-def utility(among: Options, m: int, matrix: Singles, block: Index) -> Lanes:
+def utility(among: Options, m: Index, matrix: Singles, block: Index) -> Lanes:
     """Option m's row times the lanes of `matrix` from column `block` on."""
     starts, columns, values = among
     result = spread(0.0)

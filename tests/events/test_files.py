@@ -42,7 +42,13 @@ def meaning(events):
         if event.kind is not Kind.PAGE:
             return event.customer_id, event.kind, event.page_id, event.offer_id
         read = DOMAIN.read(event)
-        return event.customer_id, read.search.match, read.search.values, read.offer_ids, DOMAIN.fields(event)
+        return (
+            event.customer_id,
+            read.search.match,
+            read.search.values,
+            read.offer_ids,
+            [*DOMAIN.fields(event).values()],
+        )
 
     return [one(event) for event in events]
 

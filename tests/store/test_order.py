@@ -134,7 +134,8 @@ def test_a_bots_late_event_waits_while_others_are_scored(engine):
 def test_the_saved_state_and_its_tail_make_the_present_one(engine, publish, model, cache_bytes):
     version, scorer = publish(model), Scorer(DOMAIN, model)
     pipeline, events, saves = worker(engine, cache_bytes=cache_bytes), [], set()
-    for n in range(20):
+    count = 2 * states.TAIL_EVENTS + 4
+    for n in range(count):
         events.append(page("c", f"é{n}", n))
         pipeline.apply(records(events[-1:]))
         history = by_customer(events)["c"]
@@ -145,7 +146,7 @@ def test_the_saved_state_and_its_tail_make_the_present_one(engine, publish, mode
             row = customers.read(connection, ["c"], [0])["c"]
         assert len(row.tail_keys) < states.TAIL_EVENTS
         saves.add(row.state)
-    assert len(saves - {None}) == (2 if cache_bytes else 18)
+    assert len(saves - {None}) == (2 if cache_bytes else count - 2)
     pipeline.rest()
     assert sql(engine, "SELECT tail FROM sojourn_store.customers") == [(b"",)]
     assert_stored(engine, events, model)

@@ -40,7 +40,9 @@ class Inference:
         self.shape = model.draws.shape
         self.filter = Filter(model.draws)
         personal, contexts = self.shape.personal, np.ones(len(model.contexts), np.float32)
-        self._units = np.append(np.tile(1 / np.append(self.encoding.scales, contexts[0]), 4), contexts)
+        self._units: Singles = np.append(
+            np.tile(1 / np.append(self.encoding.scales, contexts[0]), 4), contexts
+        )
         starts = range(0, 4 * personal, personal)
         self._parts = itemgetter(
             slice(4 * personal, len(self._units)), *(slice(at, at + personal - 1) for at in starts)
