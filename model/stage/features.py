@@ -26,3 +26,5 @@ class Group(IntEnum):
     CROSSED = 9
     SHORTLIST = 10
     GUIDE = 11
+    PACED_PLACE = 12
+    PACED_CLICKS = 13

@@ -31,12 +31,14 @@ class _Binaries:
         self._rows.append((outcome, visible, weight))
         self._customers.append(customer)
 
-    def fit(self, groups: Integers, structural: int) -> Doubles:
+    def fit(self, groups: Integers, *starts: int) -> Doubles:
+        """It shrinks toward the average of the logits `starts`."""
+        prior = np.eye(groups.size)[list(starts)].mean(axis=0)
         if not self._rows:
-            return _predictor(np.eye(groups.size + 1)[structural])
+            return _predictor(np.append(prior, 0.0))
         outcomes, visible, weights = np.array(self._rows).T
         values, customers = np.array(self._moments), np.array(self._customers)
-        linear = fit_binary(values, outcomes, visible, weights, customers, groups, structural)
+        linear = fit_binary(values, outcomes, visible, weights, customers, groups, prior)
 
         def loss(utilities: Singles, cases: Integers, firsts: Integers) -> tuple[Doubles, Doubles]:
             logs, slopes, _ = censored_logit(utilities.astype(np.float64), outcomes[cases], visible[cases])
@@ -126,7 +128,7 @@ class Examples:
             self._clicks.add(evidence, clicked, customer)
 
     def fit(self) -> Stage:
-        purchase = self._purchases.fit(self._moment_groups, moment.PURCHASE)
+        purchase = self._purchases.fit(self._moment_groups, moment.PURCHASE, moment.CHAIN)
         any_click = self._any_clicks.fit(self._moment_groups, moment.ANY_CLICK)
         shared, groups = self._moment_groups.size, self._offer_groups
         # Clicks are the more plentiful, and guide the choice. A site that logs only one uses it for both.

@@ -22,6 +22,11 @@ _GROUPS = (
     + [Group.NEARNESS] * 5
     + [Group.CROSSED] * 5
 )
+_PACED = (2, 15, 16, 6, 7)
+"""Features whose effect changes with the pause before the page: position, nearness, and earlier clicks."""
+_PAUSES = (10.0, 300.0)  # seconds after which half of such a change is gone
+_PACE = len(_GROUPS)
+_GROUPS += ([Group.PACED_PLACE] * 3 + [Group.PACED_CLICKS] * 2) * len(_PAUSES)
 _FIXED = len(_GROUPS)
 _CURVES = 6
 
@@ -126,6 +131,14 @@ def offer_features(
         out[22, offer], out[23, offer] = second_leg and clicks > 0, choice * (clicks > 0)
         for attribute in range(attributes):
             out[_FIXED + attribute, offer] = matrix[offer, attribute]
+    if not facts[F.is_click] and facts[F.pages] > 1:
+        pause, row = facts[F.page_time] if facts[F.depth] > 1 else facts[F.away], _PACE
+        for half in _PAUSES:
+            haste = np.float32(half / (half + pause))
+            for feature in _PACED:
+                for offer in range(count):
+                    out[row, offer] = haste * out[feature, offer]
+                row += 1
     likeness = _FIXED + attributes
     curves = likeness + fields
     for field in range(fields):

@@ -9,8 +9,8 @@ from scipy.special import expit, log_expit
 from model.arrays import Doubles, Integers, Singles
 from model.regression import FIXED, Prior, Slopes, maximise
 
-_EXPECTED_EFFECT = 0.1
-"""Of a standardised feature, before the data are seen."""
+_BINARY_EFFECT, _CHOICE_EFFECT = 0.05, 0.1
+"""Expected of a standardised feature, before the data are seen."""
 _INTERCEPT_SD = 3.0
 _BLOCK = 20_000
 
@@ -44,14 +44,14 @@ def fit_binary(
     weights: Doubles,
     customers: Integers,
     groups: Integers,
-    structural: int,
+    prior: Doubles,
 ) -> Doubles:
-    """Coefficients, then an intercept."""
+    """Coefficients, which shrink toward `prior`, then an intercept."""
     count, width = features.shape
-    result = np.eye(width + 1)[structural]
+    result = np.append(prior, 0.0)
     centre, scale = features.mean(axis=0), _floor(features.std(axis=0))
     design = np.column_stack(((features - centre) / scale, np.ones(count)))
-    offset = features[:, structural]
+    offset = features @ prior
 
     def likelihood(change: Doubles) -> tuple[float, Slopes]:
         logs, residuals, curvatures = censored_logit(offset + design @ change, outcomes, visible)
@@ -62,7 +62,7 @@ def fit_binary(
 
         return float(logs @ weights), slopes
 
-    change = _shrink(likelihood, np.append(groups, FIXED), customers)
+    change = _shrink(likelihood, np.append(groups, FIXED), customers, _BINARY_EFFECT)
     result[:width] += change[:width] / scale
     result[width] = change[width] - (change[:width] / scale) @ centre
     return result
@@ -105,7 +105,7 @@ def fit_choice(
 
         return float(utility[picked].sum()), slopes
 
-    return prior + _shrink(likelihood, groups, customers) / scale
+    return prior + _shrink(likelihood, groups, customers, _CHOICE_EFFECT) / scale
 
 
 def _floor(scale: Doubles) -> Doubles:
@@ -113,12 +113,12 @@ def _floor(scale: Doubles) -> Doubles:
     return np.maximum(scale, 0.1)
 
 
-def _shrink(likelihood: _Likelihood, groups: Integers, customers: Integers) -> Doubles:
+def _shrink(likelihood: _Likelihood, groups: Integers, customers: Integers, effect: float) -> Doubles:
     """The posterior mode. One customer's forecasts share their outcomes, so the likelihood is divided by
     the design effect that a sandwich estimate finds."""
     _, owner = np.unique(customers, return_inverse=True)
     by_customer = sparse.csr_array((np.ones(owner.size), (owner, np.arange(owner.size))))
-    prior = Prior(np.zeros(groups.size), np.where(groups == FIXED, _INTERCEPT_SD, _EXPECTED_EFFECT), groups)
+    prior = Prior(np.zeros(groups.size), np.where(groups == FIXED, _INTERCEPT_SD, effect), groups)
     share, estimate = 1.0, None
 
     def tempered(change: Doubles) -> tuple[float, Slopes]:

@@ -35,7 +35,7 @@ class Stage:
         `in_clicks` is the structural effect of log(position), which arrives through `p_click`.
         """
         offers = evidence.offers.copy()
-        placed = np.isin(groups, (Group.POSITION, Group.NEARNESS))
+        placed = np.isin(groups, (Group.POSITION, Group.NEARNESS, Group.PACED_PLACE))
         offers[placed] = offers[placed].sum(axis=1, keepdims=True) / max(offers.shape[1], 1)
         offers[CLICK] -= in_clicks * (evidence.offers[LOG_POSITION] - offers[LOG_POSITION])
         return self.apply(Evidence(evidence.moment, offers))[2]

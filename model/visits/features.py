@@ -21,7 +21,7 @@ CLICKS = ("is_click", "log_visit_clicks", "log_clicks", "log_offers", "log_secon
 CUSTOMER = (
     *("log_other_journeys", "log_other_open", "log_other_purchases", "log_other_visits", "log_other_clicks"),
     *("return_share", "purchase_share", "log_recent_visits", "log_recent_purchases"),
-    *("near_other", "near_purchase", "log_tenure"),
+    *("near_other", "near_purchase", "log_tenure", "seen_within_day", "seen_within_week"),
 )
 _GROUPS = (DISCOUNT, PAPER, JOURNEY, CLICKS, CUSTOMER)
 NAMES = tuple(name for group in _GROUPS for name in group)
@@ -29,7 +29,7 @@ COUNT = len(NAMES)
 
 # The effect, in log odds for each standard deviation, that a group's members are expected to have
 # before any data is seen. The last is the query's.
-EXPECTED_EFFECTS = np.array([0.5, 0.3, 0.1, 0.3, 0.1, 0.1])
+EXPECTED_EFFECTS = np.array([0.5, 0.1, 0.1, 0.3, 0.1, 0.1])
 
 
 def groups(covariates: int) -> Integers:
@@ -80,6 +80,9 @@ def expand(facts: Doubles, covariates: Doubles, out: Doubles) -> None:
         _log(facts[F.second_leg_clicks]),
         _log(facts[F.page_clicks]),
     )
+    absence = facts[F.away] if visit > 1 else math.inf  # since the last visit to this journey or another
+    if facts[F.since_other] < absence:
+        absence = facts[F.since_other]
     customer = (
         _log(facts[F.other_journeys]),
         _log(facts[F.other_open]),
@@ -93,6 +96,8 @@ def expand(facts: Doubles, covariates: Doubles, out: Doubles) -> None:
         _nearness(facts[F.since_other]),
         _nearness(facts[F.since_purchase]),
         _log(facts[F.tenure] / DAY),
+        math.exp(-absence / DAY),
+        math.exp(-absence / (7 * DAY)),
     )
     for i in range(len(journey)):
         out[i] = journey[i]

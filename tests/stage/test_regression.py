@@ -9,7 +9,7 @@ from model.stage.moment import moment_groups
 from model.stage.offers import offer_groups
 from model.stage.regression import fit_binary, fit_choice
 
-GROUPS = np.array([0, 1, 2, 2, 2])
+GROUPS, PRIOR = np.array([0, 1, 2, 2, 2]), np.eye(5)[0]
 
 
 def binary_world(count, seed):
@@ -22,15 +22,17 @@ def test_censored_outcomes_do_not_bias_the_logit():
     rng, features, bound = binary_world(30_000, 0)
     visible = rng.uniform(0.05, 1, len(bound))
     seen = bound & (rng.random(len(bound)) < visible)
-    weights = fit_binary(features, seen * 1.0, visible, np.ones(len(seen)), np.arange(len(seen)), GROUPS, 0)
+    weights = fit_binary(
+        features, seen * 1.0, visible, np.ones(len(seen)), np.arange(len(seen)), GROUPS, PRIOR
+    )
     assert weights == pytest.approx([1, 0.8, 0, 0, 0, -1], abs=0.1)  # four standard errors
 
 
 def test_repeating_a_customer_adds_no_evidence():
     _, features, outcomes = binary_world(150, 1)
-    once = fit_binary(features, outcomes * 1.0, np.ones(150), np.ones(150), np.arange(150), GROUPS, 0)
+    once = fit_binary(features, outcomes * 1.0, np.ones(150), np.ones(150), np.arange(150), GROUPS, PRIOR)
     rows = np.repeat(np.arange(150), 20)
-    repeated = fit_binary(features[rows], outcomes[rows] * 1.0, *np.ones((2, rows.size)), rows, GROUPS, 0)
+    repeated = fit_binary(features[rows], outcomes[rows] * 1.0, *np.ones((2, rows.size)), rows, GROUPS, PRIOR)
     assert repeated == pytest.approx(once, abs=0.02)
 
 

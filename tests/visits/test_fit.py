@@ -51,6 +51,21 @@ def test_regressors_are_in_the_order_of_their_names():
     assert [row["is_click"], row["log_tenure"], row["query"]] == pytest.approx([1, np.log(2), 7])
 
 
+@pytest.mark.parametrize(
+    ("known", "days"),
+    [
+        ({}, np.inf),
+        ({"visit": 2, "away": 3 * DAY}, 3),
+        ({"since_other": 2 * DAY}, 2),
+        ({"visit": 2, "away": 3 * DAY, "since_other": DAY}, 1),
+    ],
+)
+def test_a_customer_was_last_seen_in_this_journey_or_another(known, days):
+    row = features.regressors(moment(**known)[None], np.empty((1, 0)))[0]
+    seen = [row[features.NAMES.index(name)] for name in ("seen_within_day", "seen_within_week")]
+    assert seen == pytest.approx(np.exp([-days, -days / 7]))
+
+
 def test_planted_parameters_are_recovered_at_the_papers_size(moments):
     assert len(moments.then) == pytest.approx(42_554, rel=0.03)
     for name, (planted, found, error) in recovery(CHAIN, moments).items():

@@ -1,0 +1,36 @@
+import random
+
+from tests.journeys.build import DAY, HOUR, click, hotels, page
+from worker.scoring.scorer import Scorer
+from worker.training.fit import Options, fit
+
+QUERY = {"city": "Oslo", "nights": 2}
+OFFERS = [{"id": f"o{n}", "price": 100 + n, "stars": 3, "brand": "x"} for n in range(6)]
+
+
+def second_look(customer, first, pause):
+    return [
+        page(0, "a", QUERY, OFFERS, customer),
+        click(5, "a", first, customer),
+        page(5 + pause, "b", QUERY, OFFERS, customer),
+    ]
+
+
+def test_the_pull_of_the_last_click_may_fade_with_the_pause():
+    rng, histories = random.Random(0), []
+    for number in range(150):  # too few for the hidden layer
+        first, other = (offer["id"] for offer in rng.sample(OFFERS, 2))
+        pause, customer = rng.choice([3, 600, 2 * HOUR]), f"c{number}"
+        again = rng.random() < (0.9 if pause == 3 else 0.1)
+        histories.append(
+            [*second_look(customer, first, pause), click(9 + pause, "b", first if again else other, customer)]
+        )
+    now = histories[0][0].time + 9 * DAY * 10**6
+    scorer = Scorer(hotels(), fit(histories, hotels(), Options(effort=0.05), now=now))
+
+    def share(pause):
+        p_click = scorer.replay(second_look("new", "o2", pause))[0].scores[-1].forecast.p_click
+        return p_click[2] / p_click.sum()
+
+    assert share(3) > 0.7
+    assert share(600) < 0.25 and share(2 * HOUR) < 0.25
