@@ -28,3 +28,4 @@ class Group(IntEnum):
     GUIDE = 11
     PACED_PLACE = 12
     PACED_CLICKS = 13
+    PRODUCTS = 14

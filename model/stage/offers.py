@@ -29,6 +29,8 @@ _PACE = len(_GROUPS)
 _GROUPS += ([Group.PACED_PLACE] * 3 + [Group.PACED_CLICKS] * 2) * len(_PAUSES)
 _FIXED = len(_GROUPS)
 _CURVES = 6
+_MOST_MULTIPLIED = 8
+"""So many of the numbers and flags, in the domain's order, are also multiplied in pairs."""
 
 # What an offer on the list has meant to this customer. Recency is 1 for the offer last clicked in this
 # journey, 2 for the one before, and 0 if never.
@@ -45,8 +47,34 @@ def offer_groups(layout: Doubles, attributes: int) -> Integers:
         [Group.ATTRIBUTES] * attributes
         + [Group.LIKENESS] * len(layout)
         + [Group.CURVES] * (_CURVES * numeric)
+        + [Group.PRODUCTS] * _pairs(layout)
     )
     return np.array(_GROUPS + rest)
+
+
+@inlined
+def _multiplied(layout: Doubles, field: int) -> bool:
+    return bool(layout[field, design.KIND] != design.CATEGORY and layout[field, design.COLUMN] >= 0)
+
+
+@inlined
+def _pairs(layout: Doubles) -> int:
+    count = 0
+    for field in range(len(layout)):
+        count += count < _MOST_MULTIPLIED and _multiplied(layout, field)
+    return count * (count - 1) // 2
+
+
+@inlined
+def _products(matrix: Singles, layout: Doubles, out: Singles, row: int) -> None:
+    """Fill the rows of `out` from this one on."""
+    for field in range(len(layout)):
+        for other in range(field if _multiplied(layout, field) else 0):
+            if row < len(out) and _multiplied(layout, other):
+                first, second = int(layout[field, design.COLUMN]), int(layout[other, design.COLUMN])
+                for offer in range(len(matrix)):
+                    out[row, offer] = min(max(matrix[offer, first] * matrix[offer, second], -4.0), 4.0)
+                row += 1
 
 
 @inlined
@@ -101,7 +129,7 @@ def offer_features(
     for offer in range(count):
         if marks[offer, _RECENCY] == 1:
             last = offer
-    out = np.zeros((_FIXED + attributes + fields + _CURVES * numeric, count), np.float32)
+    out = np.zeros((_FIXED + attributes + fields + _CURVES * numeric + _pairs(layout), count), np.float32)
     has_clicks, just_clicked, known = (
         facts[F.clicks] > 0,
         facts[F.page_clicks] > 0,
@@ -150,6 +178,7 @@ def offer_features(
         if layout[field, design.COLUMN] >= 0:
             _curves(table, matrix, layout, field, reference, out, likeness + field, curves)
         curves += _CURVES
+    _products(matrix, layout, out, curves)
     return out
 
 

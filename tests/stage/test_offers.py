@@ -1,6 +1,8 @@
 import random
 
-from tests.journeys.build import DAY, HOUR, click, hotels, page
+import pytest
+
+from tests.journeys.build import DAY, HOUR, click, hotels, page, purchase
 from worker.scoring.scorer import Scorer
 from worker.training.fit import Options, fit
 
@@ -34,3 +36,25 @@ def test_the_pull_of_the_last_click_may_fade_with_the_pause():
 
     assert share(3) > 0.7
     assert share(600) < 0.25 and share(2 * HOUR) < 0.25
+
+
+@pytest.mark.parametrize("numbers", [2, 12])
+def test_two_fields_may_be_worth_more_together(numbers):
+    domain = hotels('[offer]\nbrand = "category"\n' + "".join(f'x{n} = "number"\n' for n in range(numbers)))
+    rng, histories = random.Random(1), []
+
+    def listed():
+        return [
+            {f"x{n}": rng.gauss(0, 1) for n in range(numbers)}
+            | {"id": f"{x0}{x1}", "brand": rng.choice("xyz"), "x0": x0, "x1": x1}
+            for x0 in (0, 1)
+            for x1 in (0, 1)
+        ]
+
+    for number in range(150):
+        offers, customer = rng.sample(listed(), 4), f"c{number}"
+        bought = rng.choice(["00", "11"])
+        histories.append([page(0, "a", {}, offers, customer), purchase(9, "a", bought, customer)])
+    scorer = Scorer(domain, fit(histories, domain, Options(effort=0.05)))
+    p_choice = scorer.replay([page(0, "a", {}, listed())])[0].scores[0].forecast.p_choice
+    assert p_choice[[0, 3]].sum() > 0.85
