@@ -29,3 +29,4 @@ class Group(IntEnum):
     PACED_PLACE = 12
     PACED_CLICKS = 13
     PRODUCTS = 14
+    CLICKING = 15

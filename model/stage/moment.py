@@ -21,13 +21,16 @@ _OPTIONAL = np.array([F.time_left, F.since_other, F.since_purchase])
 _SHORTLIST = 16  # the latest clicks
 _PAGE_TYPES = 3  # rarer ones count as the last of these
 
+_STRUCTURAL, _WORTHS = 4, 2 * _PAGE_TYPES + 4
+
 _GROUPS = (
-    [Group.STRUCTURE] * 4
+    [Group.STRUCTURE] * _STRUCTURAL
     + [Group.FUNNEL] * HISTORY
     + [Group.CUSTOMER] * (_FACTS - HISTORY + _OPTIONAL.size + 2)
     + [Group.FUNNEL] * (10 + 2 * _PAGE_TYPES)
     + [Group.CROSSED] * 11
-    + [Group.SHORTLIST] * (2 * _PAGE_TYPES + 4)
+    + [Group.SHORTLIST] * _WORTHS
+    + [Group.CLICKING] * (_WORTHS + _STRUCTURAL + 1)
 )
 _FIXED = len(_GROUPS)
 
@@ -65,7 +68,7 @@ def moment_features(
     structural, chain = _logit(p_purchase), _logit(p_chain)
     out[PURCHASE], out[CHAIN], out[ANY_CLICK] = structural, chain, _logit(any_click) if count else 0.0
     out[3] = preferences[attributes]
-    at = 4
+    at = _STRUCTURAL
 
     for fact in range(_FACTS):
         value = facts[fact] / _UNITS[fact]
@@ -107,6 +110,13 @@ def moment_features(
         latest = at + 2 * _PAGE_TYPES
         out[latest], out[latest + 1], out[latest + 2] = worth, utility, utility * facts[F.is_click]
         out[latest + 3] = max(out[latest + 3], utility) if pick > first else utility
+    if facts[F.visit_clicks] > 0:  # clicks of an earlier visit may count for less
+        for worth_at in range(at, at + _WORTHS):
+            out[worth_at + _WORTHS] = out[worth_at]
+        at += 2 * _WORTHS
+        for structural_at in range(_STRUCTURAL):
+            out[at + structural_at] = out[structural_at]
+        out[at + _STRUCTURAL] = 1.0
     for covariate in range(covariates.size):
         out[_FIXED + covariate] = covariates[covariate]
     return out

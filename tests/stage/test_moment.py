@@ -1,0 +1,24 @@
+import numpy as np
+
+from model.stage.features import Group
+from model.stage.moment import moment_groups
+from tests.journeys.build import HOUR, click, guest, hotels, page
+from worker.scoring.scorer import Scorer
+from worker.training.fit import Options, fit
+
+OFFERS = [{"id": f"o{n}", "price": 100 + n, "stars": n, "brand": "x"} for n in range(4)]
+
+
+def test_the_clicks_of_this_visit_count_apart_from_earlier_ones():
+    model = fit([guest(seed) for seed in range(100)], hotels(), Options(effort=0.05))
+    scorer, query = Scorer(hotels(), model), {"city": "Oslo", "nights": 2}
+    groups = moment_groups(model.encoding.covariate_count, len(model.encoding.attributes))
+    events = [page(0, "a", query, OFFERS), click(5, "a", "o1"), page(2 * HOUR, "b", query, OFFERS)]
+    state = scorer.start()
+    first, clicked, back = (
+        scorer.inference.expect(state, move)[-1].moment for move in scorer.browse(state, events)
+    )
+    repeated = np.r_[clicked[groups == Group.SHORTLIST], clicked[groups == Group.STRUCTURE], 1]
+    np.testing.assert_array_equal(clicked[groups == Group.CLICKING], repeated)
+    assert back[groups == Group.SHORTLIST].any()
+    assert not first[groups == Group.CLICKING].any() and not back[groups == Group.CLICKING].any()
