@@ -1,28 +1,34 @@
 """Forecasts on simulated flights: against LightGBM and the paper's variants, and their calibration.
 
-The comparison is `sojourn evaluate --variants` on one market. Calibration is then measured on further
-customers of that market, whom no fit has seen, until every stage has enough forecasts.
+The comparison is `sojourn evaluate --variants` on one market, with and without the calibrating stage.
+Calibration is then measured on further customers of that market, whom no fit has seen, until every stage
+has enough forecasts.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 
 import click
 import msgspec
 import numpy as np
 
+from model.stage import moment, offers
+from model.stage.stage import Stage
 from tests.simulator.running import FLIGHTS, Encoded
 from worker import cpus
 from worker.analysis.evaluation import bootstrap
 from worker.analysis.evaluation.backtest import VARIANTS, Backtest, Plan
-from worker.analysis.evaluation.result import SOJOURN, Evaluation
+from worker.analysis.evaluation.result import SOJOURN, Comparison, Evaluation, Figures
 from worker.events.native import decode
+from worker.fitted import Model
 from worker.sandbox.simulator import Market
 from worker.sandbox.simulator.events import event
 from worker.scoring.scorer import Scorer
 from worker.training.fit import Options
 
 STAGES = {0: "query", 2: "2 clicks", 5: "5 clicks"}
+TABLE_7 = "stops", "alliance", "price", "hours"
 
 
 def forecasts(
@@ -67,24 +73,33 @@ def calibration(market: Market, scorer: Scorer, enough: int) -> None:
         print(f"| {name} | {len(chances):,} | {chances.mean():.3f} | {outcomes.mean():.3f} | {error:.4f} |")
 
 
+def alone(model: Model) -> Model:
+    """With a stage that passes on the journey model's own chances, which are what the paper compares."""
+    logits, shares = np.zeros_like(model.stage.moment), np.zeros_like(model.stage.offer)
+    shared = logits.shape[2] - 2
+    logits[[0, 1], 0, [moment.PURCHASE, moment.ANY_CLICK]] = logits[:, 0, -1] = 1
+    shares[[0, 1], 0, [shared + offers.CHOICE, shared + offers.CLICK]] = shares[:, 0, -1] = 1
+    return replace(model, stage=Stage(logits, shares))
+
+
+def measures(comparison: Comparison) -> dict[str, Figures]:
+    """Log loss, and those of the paper's Tables 6 and 7."""
+    overall = {name: each for name, each in comparison.measures.items() if name in ("log_loss", "auc")}
+    fields = {f"{a.field} {a.measure}": a.figures for a in comparison.attributes if a.field in TABLE_7}
+    return overall | fields
+
+
 def compare(result: Evaluation, rivals: list[str]) -> None:
-    print("Sojourn's log loss, then how much higher each rival's is, with its paired 95% interval.\n")
-    print(
-        "| Task | Stage | Forecasts | Sojourn |", " | ".join(rivals), "|\n" + "|---" * (4 + len(rivals)) + "|"
-    )
+    headings = "Task", "Stage", "Forecasts", "Measure", "Sojourn", *rivals
+    print("|", " | ".join(headings), "|\n" + "|---" * len(headings) + "|")
     for each in result.comparisons:
-        if each.group == "all":
-            losses = each.measures["log_loss"]
+        for name, figures in measures(each).items() if each.group == "all" else ():
             gaps = [
-                "{:+.3f} ({:+.3f}, {:+.3f})".format(losses[r].difference, *losses[r].difference_interval)
+                "{:+.3f} ({:+.3f}, {:+.3f})".format(figures[r].difference, *figures[r].difference_interval)
                 for r in rivals
             ]
-            print(
-                f"| {each.task} | {each.stage} | {each.forecasts:,} | {losses[SOJOURN].value:.3f} |",
-                " | ".join(gaps),
-                "|",
-                flush=True,
-            )
+            cells = each.task, each.stage, f"{each.forecasts:,}", name, f"{figures[SOJOURN].value:.3f}", *gaps
+            print("|", " | ".join(cells), "|", flush=True)
 
 
 @click.command(help=__doc__)
@@ -101,9 +116,14 @@ def main(customers: int, seed: int, effort: float, threads: int, variants: bool,
     market = Market(customers, seed)
     backtest = Backtest(Encoded(market), FLIGHTS, Plan(options=Options(effort=effort, threads=threads)))
     models = {SOJOURN: backtest.fit("full")} | {name: backtest.fit(name) for name in VARIANTS if variants}
-    result = backtest.judge(models, backtest.baselines(models[SOJOURN]))
+    baselines = backtest.baselines(models[SOJOURN])
+    result = backtest.judge(models, baselines)
+    print("Sojourn's figure, then how much higher each rival's is, with its paired 95% interval.\n")
     compare(result, ["lightgbm", "logit", *list(models)[1:]])
     print(f"\nFitted on {result.training_journeys:,} journeys. Converged: {result.converged}.")
+    if variants:
+        print("\nThe journey models alone, without the calibrating stage:\n")
+        compare(backtest.judge({name: alone(each) for name, each in models.items()}, baselines), [*VARIANTS])
     if enough:
         calibration(market, Scorer(FLIGHTS, models[SOJOURN]), enough)
 
