@@ -1,6 +1,7 @@
 """How a domain's fields become numbers. It is learned at each refit and stored with the model."""
 
 import math
+from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -101,7 +102,7 @@ _Packer = Callable[[Value], bytes]
 def _packer(field: Field, numbers: Callable[[Field, Value], list[float]]) -> _Packer:
     """A query value's doubles. Most fields take few values, so most are looked up."""
     return lru_cache(_REMEMBERED)(
-        lambda value: np.array(numbers(field, value) if field.used else (), np.float64).tobytes()
+        lambda value: array("d", numbers(field, value) if field.used else ()).tobytes()
     )
 
 

@@ -16,8 +16,8 @@ from model.online.journey import SCALE, SITE, TAU, WIDENING
 from model.online.matrices import Index, add_outer, leading
 from model.online.options import Options, utility
 from model.online.posterior import normalised
-from model.online.special import log, normal_tail
 from model.padded import scratch, zeros
+from model.special import log, normal_tail
 
 _IDLE = 1e-3  # a constraint that bends less keeps only its scale, and is not fitted a second time
 
@@ -28,6 +28,15 @@ def _log_mass(nu: Lanes, tau: np.floating, mean: Lanes, variance: np.floating) -
     return (nu * (mean + mean + nu * variance) - tau * mean * mean) * (
         np.float32(0.5) / (np.float32(1) + tau * variance)
     )
+
+
+@inlined
+def _tail(z: Lanes, contexts: int) -> tuple[Lanes, Lanes, Lanes]:
+    """`normal_tail`. A constant mask lets LLVM leave out the upper lanes where no context uses them."""
+    if contexts > WIDTH // 2:
+        return normal_tail(z)
+    half, (log_chance, slope, bend) = leading(WIDTH // 2), normal_tail(z)
+    return where(half, log_chance), where(half, slope), where(half, bend)
 
 
 @kernel
@@ -73,7 +82,7 @@ def choose(
             nu, unshrink = load(sites, m * SITE), one / max(one - tau * variance, np.float32(1e-3))
             cavity_mean, cavity_variance = (mean - variance * nu) * unshrink, variance * unshrink
             scale = one / np.sqrt(one + cavity_variance)
-            log_chance, slope, bend = normal_tail((cavity_mean + gap) * scale)
+            log_chance, slope, bend = _tail((cavity_mean + gap) * scale, contexts)
             evidence += log_chance
             if again:
                 evidence -= load(sites, m * SITE + SCALE) + _log_mass(nu, tau, cavity_mean, cavity_variance)

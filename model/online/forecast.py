@@ -28,8 +28,8 @@ from model.lanes import (
 )
 from model.online.matrices import Switch, factorise, multiply
 from model.online.options import Options
-from model.online.special import log, normal_cdf
 from model.padded import empty, scratch, zeroed_scratch
+from model.special import log, normal_cdf
 
 Cloud = tuple[Singles, Singles, int]
 

@@ -26,9 +26,9 @@ def options(offers: Singles, rho: Singles, size: int, page_type: Index, clicked_
     count, attributes = offers.shape
     page = page_type != PURCHASE
     intercept = attributes + 1 + page_type
-    starts = np.empty(count + 2 + page, np.uint32)
-    columns = np.empty(count * (attributes + 3) + 1, np.uint32)
-    values = np.empty(len(columns), np.float32)
+    rows, most = count + 2 + page, count * (attributes + 3) + 1
+    room = np.empty(rows + 2 * most, np.uint32)
+    starts, columns, values = room[:rows], room[rows : rows + most], room[rows + most :].view(np.float32)
     at, one = np.uint64(0), np.uint64(1)
     for m in range(count):
         starts[m] = at

@@ -8,7 +8,10 @@ from model import design
 from model.arrays import Doubles, Integers, Singles
 from model.facts import F
 from model.jit import inlined, kernel
+from model.lanes import WIDTH, larger, load, store
 from model.names import Click, find
+from model.padded import zeroed_scratch
+from model.special import log
 from model.stage.features import Group
 
 CHOICE, CLICK, LOG_POSITION = range(3)
@@ -99,11 +102,11 @@ def _marks(listed: Integers, second_leg: bool, past: Past) -> tuple[Singles, int
         if offer >= 0:
             marks[offer, _CLICKS] += 1
             marks[offer, _RECENCY] = marks[offer, _RECENCY] or distinct
-    for mark, log in ((_CLICKED_ELSEWHERE, clicked), (_BOUGHT_ELSEWHERE, bought)):
-        for row in range(len(log)):
-            offer = find(listed, listed.size, log[row, 0])
+    for mark, entries in ((_CLICKED_ELSEWHERE, clicked), (_BOUGHT_ELSEWHERE, bought)):
+        for row in range(len(entries)):
+            offer = find(listed, listed.size, entries[row, 0])
             if offer >= 0:
-                marks[offer, mark] = log[row, 1] != journey
+                marks[offer, mark] = entries[row, 1] != journey
     return marks, anchor
 
 
@@ -135,10 +138,19 @@ def offer_features(
         facts[F.page_clicks] > 0,
         facts[F.other_journeys] > 0,
     )
+    logs = zeroed_scratch(3, count)
     for offer in range(count):
-        choice, depth = math.log(p_choice[offer]), math.log(np.float32(offer + 1))
+        logs[CHOICE, offer], logs[CLICK, offer], logs[LOG_POSITION, offer] = (
+            p_choice[offer],
+            p_click[offer],
+            offer + 1,
+        )
+    for at in range(0, 3 * logs.shape[1], WIDTH):
+        store(logs, at, log(larger(load(logs, at), 1e-20)))
+    for offer in range(count):
+        choice, depth = logs[CHOICE, offer], logs[LOG_POSITION, offer]
         clicks = marks[offer, _CLICKS]
-        out[0, offer], out[1, offer] = choice, math.log(p_click[offer])
+        out[0, offer], out[1, offer] = choice, logs[CLICK, offer]
         out[2, offer], out[3, offer] = depth, offer == 0
         out[4, offer], out[5, offer] = offer / count, offer == count - 1
         if clicks > 0:
@@ -149,7 +161,7 @@ def offer_features(
         out[13, offer] = marks[offer, _BOUGHT_ELSEWHERE]
         if last >= 0:
             out[14, offer], out[15, offer] = offer == last + 1, offer > last
-            out[16, offer], out[17, offer] = math.log(np.float32(max(abs(offer - last), 1))), depth
+            out[16, offer], out[17, offer] = logs[LOG_POSITION, max(abs(offer - last) - 1, 0)], depth
             out[18, offer] = offer == 0
         out[19, offer], out[20, offer], out[21, offer] = (
             choice * has_clicks,

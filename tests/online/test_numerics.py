@@ -10,7 +10,7 @@ from model.jit import kernel
 from model.lanes import WIDTH, load, store
 from model.online.matrices import factorise, solve
 from model.online.population import normal_points
-from model.online.special import normal_tail
+from model.special import normal_tail
 from tests.online.dense import Filter
 from tests.online.errors import divergence
 from tests.online.oracle import average_chances

@@ -16,6 +16,8 @@ import numpy as np
 from worker.domain.memo import Memo
 from worker.domain.values import binary, level, number
 
+MISSING = Struct("d").pack(nan)
+
 
 def digest(text: str | None) -> float:
     """48 bits, which a double holds exactly."""

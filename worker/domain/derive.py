@@ -24,12 +24,16 @@ class Derive:
             ) from error
         if not callable(self.function):
             raise SojournError(f'derive = {name!r} is not a function. Name it as "module:function".')
-        reads, self._adds = getattr(self.function, "reads", None), getattr(self.function, "adds", ())
-        self.needs = None if reads is None else set(fields).difference(self._adds).union(reads)
+        reads, self._unset = (
+            getattr(self.function, "reads", None),
+            dict.fromkeys(getattr(self.function, "adds", ()), ()),
+        )
+        self.needs = None if reads is None else set(fields).difference(self._unset).union(reads)
         """What must be read from offers to give `fields`, if the function says which it reads."""
 
     def __call__(self, event: Event) -> tuple[dict[str, Any], Any, dict[str, Sequence[Any]]]:
-        """The query, the page's type and the offers' columns, with the added fields.
+        """The query, the page's type and the offers' columns, with the added fields. A column that the
+        function was to add, but did not, is empty.
 
         The function gets its own query and offers, to change or return.
         """
@@ -64,9 +68,6 @@ class Derive:
                 columns.update(page["columns"])
             if not isinstance(page["query"], dict):
                 raise TypeError("the query must stay a dict")
-            for field in self._adds:
-                if field not in columns:
-                    columns[field] = (None,) * count
             for field, values in columns.items():
                 if len(values) != count:
                     raise ValueError(f"column {field!r} has {len(values)} values for {count} offers")
@@ -75,7 +76,7 @@ class Derive:
                 f"derive = {self.name!r} failed on event {event.event_id!r} ({type(error).__name__}: "
                 f"{error}). Make the function accept every page, missing fields included."
             ) from error
-        return page["query"], page.get("page_type"), columns
+        return page["query"], page.get("page_type"), columns if self.needs is None else self._unset | columns
 
 
 def _as_displayed(offers: list[dict[str, Any]], displayed: list[dict[str, Any]]) -> list[dict[str, Any]]:

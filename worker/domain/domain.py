@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from worker.domain import airports
-from worker.domain.cells import CELLS
+from worker.domain.cells import CELLS, MISSING
 from worker.domain.derive import Derive
 from worker.domain.page import Page, Search, Value, pack_ids
 from worker.domain.rules import Rules
@@ -76,20 +76,28 @@ class Domain:
         if event.page is not None:
             return event.page
         query, page_type, columns = self._derived(event)
-        page_type = level.one(page_type) or ""
+        page_type, missing = level.one(page_type) or "", MISSING * len(event.offer_ids)
         return Page(
             self.search(query) if event.query and query is not None else None,
             page_type,
             page_type == self._second_leg,
             len(event.offer_ids),
             pack_ids(event.offer_ids),
-            b"".join([read(columns[field]) for field, read in self._offer_readers]),
+            b"".join(
+                [
+                    read(values) if len(values := columns[field]) else missing
+                    for field, read in self._offer_readers
+                ]
+            ),
         )
 
     def fields(self, event: Event) -> dict[str, list[Value]]:
         """A page's values of each offer field, with levels as text."""
         columns = self._derived(event)[-1]
-        return {field: list(map(OFFER_KINDS[kind], columns[field])) for field, kind in self.offer.items()}
+        return {
+            field: list(map(OFFER_KINDS[kind], columns[field])) or [None] * len(event.offer_ids)
+            for field, kind in self.offer.items()
+        }
 
     def _derived(self, event: Event) -> tuple[dict[str, Any] | None, Any, dict[str, Sequence[Any]]]:
         """The query, the page's type and the offers' columns."""

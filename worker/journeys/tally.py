@@ -125,7 +125,7 @@ def facts(tally: Tally, totals: Totals, other_open: int, is_click: bool) -> Fact
     other_journeys = totals.journeys - 1
     other_visits = totals.visits - tally.visits
     this_visit = math.exp((tally.visit_started_at - now) / _VISIT_FADE)
-    return Facts(
+    known = (
         is_click,
         tally.visits,
         tally.depth,
@@ -156,6 +156,7 @@ def facts(tally: Tally, totals: Totals, other_open: int, is_click: bool) -> Fact
         math.nan if totals.purchase_at is None else (now - totals.purchase_at) / SECOND,
         (now - totals.first_at) / SECOND,
     )
+    return tuple.__new__(Facts, known)
 
 
 _STRANGER = tuple(math.nan if name.startswith("since_") else 0.0 for name in Facts._fields[HISTORY:])

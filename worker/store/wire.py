@@ -93,8 +93,10 @@ def times(microseconds: Sequence[int]) -> Array:
 
 
 def blobs(values: Sequence[bytes | None], oid: int = _BYTEA) -> Array:
-    cells = [(_NULL, b"") if value is None else (_LENGTH(len(value)), value) for value in values]
-    return Array(b"".join(chain((_HEADER(1, 1, oid, len(cells), 1),), chain.from_iterable(cells))))
+    parts: list[Any] = [_HEADER(1, 1, oid, len(values), 1)] * (2 * len(values) + 1)
+    parts[1::2] = [_NULL if value is None else _LENGTH(len(value)) for value in values]
+    parts[2::2] = [value or b"" for value in values]
+    return Array(b"".join(parts))
 
 
 def texts(values: Iterable[str | None]) -> Array:

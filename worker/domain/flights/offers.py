@@ -27,10 +27,9 @@ _CLOCK = re.compile(r"(?:\d{4}-\d\d-\d\d[t ])?(\d\d?):\d\d(?::[\d.]+)?\s*([ap]m)
 
 def add_columns(columns: dict[str, Sequence[Any]], inbound: bool) -> None:
     """Each leg has its own preferences over times, so the other leg's fields are missing."""
-    times = _parts_of_day.each(columns["departs"]), _parts_of_day.each(columns["arrives"])
-    missing = ((None,) * len(times[0]),) * 2
-    columns["outbound_departs"], columns["outbound_arrives"] = missing if inbound else times
-    columns["inbound_departs"], columns["inbound_arrives"] = times if inbound else missing
+    leg = "inbound" if inbound else "outbound"
+    columns[f"{leg}_departs"] = _parts_of_day.each(columns["departs"])
+    columns[f"{leg}_arrives"] = _parts_of_day.each(columns["arrives"])
     columns["hours"] = _lengths.each(columns["minutes"])
     columns["stops"] = _stop_levels.each(columns["stops"])
     columns["alliance"] = _alliances.each(_hashable(columns["carriers"]))
