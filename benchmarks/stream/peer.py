@@ -92,7 +92,9 @@ class Peer(Scorer):
                 self._observe(state, move)
                 yield move
 
-    def fold(self, state: State, events: Sequence[Event], fetch: Fetch) -> CustomerScore:
+    def fold(
+        self, state: State, events: Sequence[Event], fetch: Fetch, later: object = None
+    ) -> CustomerScore:
         latest = {move.tally.number: move for move in self.follow(state, events, fetch)}
         scores = []
         for number, move in latest.items():

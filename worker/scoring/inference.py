@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import fields
+from math import nan
 from operator import itemgetter
 from struct import Struct
 from typing import Any
@@ -27,6 +28,8 @@ from worker.scoring.considered import NO_NAMES, Considered, Listing, name_of
 from worker.scoring.state import Choice, OpenJourney, State
 
 Fetch = Callable[[EventKey], Event]
+Job = tuple[Forecast, Posterior, tuple[Any, ...]]
+"""Blank scores, and the arguments of the kernel that fills them."""
 
 _REMEMBERED = 64  # offers clicked, and offers bought
 _pack_facts = Struct(f"{len(Facts._fields)}d").pack  # thrice as quick as numpy at reading a named tuple
@@ -122,46 +125,60 @@ class Inference:
                 self.filter.filter_used(state.belief, journey.belief, index)
         return None
 
-    def forecast(self, state: State, move: Move) -> tuple[Forecast, Posterior, Own]:
-        """After a page or click."""
-        listing, out, p_purchase, context, _, _ = self._foresee(state, move, False)
+    def forecast(
+        self, state: State, move: Move, later: list[Job] | None = None
+    ) -> tuple[Forecast, Posterior, Own]:
+        """After a page or click. With `later`, the scores are blank and the state must be left alone, until
+        that list has been through `complete`."""
+        listing, arguments, out = self._arguments(state, move, False)
         visit, offers = len(self._units), len(self._units) + steps.VISIT_SCORES
         middle = (offers + len(out)) // 2
         page_id, ids = (listing.page_id, listing.ids) if listing else (None, b"[]")
-        forecast = Forecast(p_purchase, out[visit:offers], page_id, ids, out[offers:middle], out[middle:])
-        return forecast, *self._posterior(out, context)
+        forecast = Forecast(nan, out[visit:offers], page_id, ids, out[offers:middle], out[middle:])
+        posterior, own = self._posterior(out, 0)
+        if later is None:
+            self.complete([(forecast, posterior, arguments)])
+        else:
+            later.append((forecast, posterior, arguments))
+        return forecast, posterior, own
+
+    def complete(self, jobs: list[Job]) -> None:
+        """Kernels run quicker one after another than by turns with the interpreter."""
+        for forecast, posterior, arguments in jobs:
+            forecast.p_purchase, context, _, _ = steps.foresee(*arguments)
+            posterior.context_id = self._context_ids[context]
 
     def expect(self, state: State, move: Move) -> tuple[Posterior, Own, Listing | None, Evidence]:
         """In place of `forecast`: the latest list and the stage's input, without applying the stage."""
-        listing, out, _, context, moment, offers = self._foresee(state, move, True)
+        listing, arguments, out = self._arguments(state, move, True)
+        _, context, moment, offers = steps.foresee(*arguments)
+        assert moment is not None and offers is not None
         return *self._posterior(out, context), listing, Evidence(moment, offers)
 
-    def _foresee(self, state: State, move: Move, raw: bool) -> tuple[Any, ...]:
+    def _arguments(
+        self, state: State, move: Move, raw: bool
+    ) -> tuple[Listing | None, tuple[Any, ...], Singles]:
+        """The latest list, what `steps.foresee` takes, and the array that it fills."""
         assert move.facts is not None
         number, choice, state.choice = move.tally.number, state.choice, None
         journey = state.journeys[number]
         considered, listing = journey.considered, journey.listings[-1] if journey.listings else None
         listed = listing.listed if listing else (considered.table[:0], NO_NAMES, 0, False)
         out = np.empty(len(self._units) + steps.VISIT_SCORES + 2 * len(listed[1]), np.float32)
-        return (
-            listing,
+        arguments = (
+            self._fitted,
+            state.belief,
+            journey.belief,
+            choice.made if choice else (listed, considered.clicks, NO_CLICK),
+            listed,
+            considered.table,
+            (considered.clicks, state.clicked, state.bought, number),
+            _pack_facts(*(move.facts if self.shape.customers else without_history(move.facts))),
+            journey.covariates,
+            raw,
             out,
-            *steps.foresee(
-                self._fitted,
-                state.belief,
-                journey.belief,
-                (choice.listing.listed, choice.clicks, choice.outcome)
-                if choice
-                else (listed, considered.clicks, NO_CLICK),
-                listed,
-                considered.table,
-                (considered.clicks, state.clicked, state.bought, number),
-                _pack_facts(*(move.facts if self.shape.customers else without_history(move.facts))),
-                journey.covariates,
-                raw,
-                out,
-            ),
         )
+        return listing, arguments, out
 
     def _posterior(self, published: Singles, context: int) -> tuple[Posterior, Own]:
         contexts, mean, sd, own_mean, own_sd = self._parts(published)
@@ -208,8 +225,7 @@ class Inference:
     def _learn(self, state: State) -> None:
         if choice := state.choice:
             journey, state.choice = state.journeys[state.attended], None
-            chosen = choice.listing.listed, choice.clicks, choice.outcome
-            steps.learn(self.filter.globals, self.encoding.layout, state.belief, journey.belief, chosen)
+            steps.learn(self.filter.globals, self.encoding.layout, state.belief, journey.belief, choice.made)
 
     def _click(self, state: State, journey: OpenJourney, move: Move, fetch: Fetch) -> None:
         listing = self._listing(journey, move.page_key, fetch)

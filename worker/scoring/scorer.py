@@ -12,7 +12,7 @@ from worker.journeys.tally import Tally
 from worker.journeys.tracker import Move
 from worker.scores import CustomerScore, JourneyScore, Own
 from worker.scoring.explanation import Explanation
-from worker.scoring.inference import Fetch, Inference
+from worker.scoring.inference import Fetch, Inference, Job
 from worker.scoring.state import State
 
 _STATES = packing.decoder(State)
@@ -80,10 +80,13 @@ class Scorer:
             self.inference.filter.warm_up()
             self.inference.rehearse()
 
-    def fold(self, state: State, events: Sequence[Event], fetch: Fetch) -> CustomerScore:
+    def fold(
+        self, state: State, events: Sequence[Event], fetch: Fetch, later: list[Job] | None = None
+    ) -> CustomerScore:
         """Advance the state by events that follow `state.last`, and give each touched journey's latest score.
 
-        How events are cut into calls changes nothing.
+        How events are cut into calls changes nothing. With `later`, neither the scores nor the state may be
+        used until that list has been through `complete`.
         """
         inference, archive = self.inference, Archive(state, events, fetch)
         scores: dict[int, JourneyScore] = {}
@@ -103,9 +106,13 @@ class Scorer:
                         score.posterior, own = final
                     scores[move.tally.number] = score
         if waiting:
-            scores[waiting.tally.number], own = self._forecast(state, waiting)
+            scores[waiting.tally.number], own = self._forecast(state, waiting, later)
         mean, sd = own or (None, None)
         return CustomerScore([*scores.values()], mean, sd, state.tracker.orphans, state.tracker.unscored)
+
+    def complete(self, later: list[Job]) -> None:
+        if self.inference:
+            self.inference.complete(later)
 
     def replay(self, events: Sequence[Event]) -> list[Trace]:
         """A customer's whole history, with the scores that each page and click had at the time."""
@@ -140,10 +147,12 @@ class Scorer:
                 if move.facts:
                     yield move
 
-    def _forecast(self, state: State, move: Move) -> tuple[JourneyScore, Own | None]:
+    def _forecast(
+        self, state: State, move: Move, later: list[Job] | None = None
+    ) -> tuple[JourneyScore, Own | None]:
         score, own = counted(move.tally), None
         if self.inference:
-            score.forecast, score.posterior, own = self.inference.forecast(state, move)
+            score.forecast, score.posterior, own = self.inference.forecast(state, move, later)
         return score, own
 
 

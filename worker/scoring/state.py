@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 
 from model.arrays import Doubles, Integers, Singles
+from model.scoring import steps
 from worker.events.event import Order
 from worker.journeys.tracker import Tracker
 from worker.scoring.considered import Considered, Listing
@@ -31,6 +32,10 @@ class Choice(msgspec.Struct, array_like=True, gc=False):
     listing: Listing
     clicks: Integers  # the journey's, before it
     outcome: int  # an offer's index, SEARCH or LEAVE
+
+    @property
+    def made(self) -> steps.Choice:
+        return self.listing.listed, self.clicks, self.outcome
 
 
 class State(msgspec.Struct, array_like=True):
