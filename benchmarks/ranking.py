@@ -31,13 +31,14 @@ from worker.events.event import SECOND
 from worker.events.fields import instant
 from worker.events.reader import Reader
 from worker.ingest import Pipeline, Record
+from worker.ingest.states import TAIL_EVENTS
 from worker.sandbox.postgres import local_postgres
 from worker.sandbox.simulator import simulate
 from worker.store.database import connect
 
 _SOJOURN = [sys.executable, "-m", "worker"]
 _WARM_UP = 50
-_LIVE = 8
+_LIVE = TAIL_EVENTS
 
 
 def requests(events: list[dict[str, Any]], count: int, offers: int) -> list[dict[str, Any]]:

@@ -64,6 +64,7 @@ def test_import_stops_and_says_why_when_nearly_all_is_rejected(run, engine, monk
     said = run("import", name, status=1)
     assert "(50 of 50), most often for 'unknown type', as in: 'track'" in said
     assert "1 applied" in run("import", name, "--keep-going")
+    assert "(2 of 2)" in run("import", write("few.jsonl", [{"type": "track"}] * 2), status=1)
 
 
 def test_what_came_before_a_broken_file_is_scored(run, engine, tmp_path):

@@ -70,10 +70,10 @@ def test_a_fault_in_the_scorer_rejects_the_new_record_but_gives_up_no_stored_eve
     pipeline, fold = worker(engine), Scorer.fold
     pipeline.apply(records([page("c", "old", 0)]))
 
-    def faulty(self, state, events, fetch):
+    def faulty(self, state, events, *rest):
         if any(event.customer_id == "c" for event in events):
             raise IndexError("a bug")
-        return fold(self, state, events, fetch)
+        return fold(self, state, events, *rest)
 
     with monkeypatch.context() as patch:
         patch.setattr(Scorer, "fold", faulty)

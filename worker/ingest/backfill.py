@@ -1,5 +1,6 @@
 """Records from elsewhere than the topic: files of history, and earlier rejections."""
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,8 @@ from worker.ingest.pipeline import Pipeline
 from worker.progress import Progress
 from worker.store import rejections
 
-BATCH_RECORDS = 500
+BATCH_RECORDS = 2_000
+_FIRST_RECORDS, _BATCH_SECONDS = 500, 1.0  # later batches are sized to hold their locks for about so long
 BATCH_BYTES = 8 * 2**20
 _NEARLY_ALL = 0.95
 _ENOUGH_OF_ALL, _ENOUGH_OF_FILE = 20, 1_000  # records to judge by
@@ -30,17 +32,36 @@ class Import:
         self._pipeline = pipeline
         self._reader = reader
         self._keep_going = keep_going
+        self._size = _FIRST_RECORDS
 
     def load(self, path: Path, progress: Progress | None = None) -> None:
         source, of_file = str(path.resolve()), Counts()
         rows = records(path, self._pipeline.domain, progress, columns=self._reader.columns)
-        for batch in _batches(Record(raw, source, 0, number) for number, raw in rows):
+        for batch in self._batches(Record(raw, source, 0, number) for number, raw in rows):
+            started = time.monotonic()
             counts = self._pipeline.apply(batch, budget=0)
+            self._size = max(_ENOUGH_OF_ALL, int(len(batch) * _BATCH_SECONDS / (time.monotonic() - started)))
             self.counts += counts
             of_file += counts
             hopeless = _hopeless(self.counts, _ENOUGH_OF_ALL) or _hopeless(of_file, _ENOUGH_OF_FILE)
             if hopeless and not self._keep_going:
                 raise self._explain(path, of_file)
+
+    def check(self, last: Path) -> None:
+        """After the last file, however few the records: an import that took none of them has failed."""
+        if _hopeless(self.counts, 1) and not self._keep_going:
+            raise self._explain(last, self.counts)
+
+    def _batches(self, stream: Iterable[Record]) -> Iterator[Sequence[Record]]:
+        batch, size = [], 0
+        for record in stream:
+            batch.append(record)
+            size += len(record.value or b"")
+            if len(batch) >= min(self._size, BATCH_RECORDS) or size >= BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
 
     def _explain(self, path: Path, counts: Counts) -> SojournError:
         reason = (counts.rejected or self.counts.rejected).most_common(1)[0][0]
@@ -57,18 +78,6 @@ class Import:
 def _hopeless(counts: Counts, enough: int) -> bool:
     judged = counts.total - counts.skipped.total()
     return judged >= enough and counts.rejected.total() >= _NEARLY_ALL * judged
-
-
-def _batches(stream: Iterable[Record]) -> Iterator[Sequence[Record]]:
-    batch, size = [], 0
-    for record in stream:
-        batch.append(record)
-        size += len(record.value or b"")
-        if len(batch) == BATCH_RECORDS or size >= BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def retry(pipeline: Pipeline, reason: str | None = None) -> Counts:

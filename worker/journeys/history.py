@@ -8,7 +8,7 @@ from model.facts import Facts
 from worker.domain.domain import Domain
 from worker.domain.page import Page, Search
 from worker.events.event import Event, EventKey, Kind
-from worker.journeys.tracker import Tracker
+from worker.journeys.tracker import Move, Tracker
 
 Histories = Sequence[list[Event]]
 """Each customer's events in order, without repeats of an event id. Indexing may decode them."""
@@ -70,25 +70,31 @@ class _Events:
 def follow(events: Sequence[Event], domain: Domain) -> History:
     """Group one customer's events, given in order, into journeys."""
     tracker, archive = Tracker(), _Events(events)
+    journeys = gather(events, (move for event in events for move in tracker.advance(event, domain, archive)))
+    return History(journeys, tracker.orphans, tracker.unscored)
+
+
+def gather(events: Sequence[Event], moves: Iterable[Move]) -> list[Journey]:
+    """The journeys that a tracker's moves make of these events. Each move is read as it comes."""
+    archive = _Events(events)
     journeys: dict[int, Journey] = {}
     pages: dict[EventKey, Page] = {}
-    for event in events:
-        for move in tracker.advance(event, domain, archive):
-            tally = move.tally
-            if tally.number not in journeys:
-                journeys[tally.number] = Journey(tally.journey_id)
-            journey = journeys[tally.number]
-            journey.expires_at = tally.expires_at
-            if move.page is not None:
-                pages[move.page_key] = move.page
-            page = pages[move.page_key]
-            offer = -1 if move.event.kind is Kind.PAGE else position(page.offer_ids, move.event.offer_id)
-            step = move.event, tally.last_event_at, archive.event(move.page_key), page, offer, tally.search
-            if move.facts is None:
-                journey.purchase = Step(*step)
-            else:
-                journey.steps.append(Browse(*step, move.facts))
-    return History(list(journeys.values()), tracker.orphans, tracker.unscored)
+    for move in moves:
+        tally = move.tally
+        if tally.number not in journeys:
+            journeys[tally.number] = Journey(tally.journey_id)
+        journey = journeys[tally.number]
+        journey.expires_at = tally.expires_at
+        if move.page is not None:
+            pages[move.page_key] = move.page
+        page = pages[move.page_key]
+        offer = -1 if move.event.kind is Kind.PAGE else position(page.offer_ids, move.event.offer_id)
+        step = move.event, tally.last_event_at, archive.event(move.page_key), page, offer, tally.search
+        if move.facts is None:
+            journey.purchase = Step(*step)
+        else:
+            journey.steps.append(Browse(*step, move.facts))
+    return list(journeys.values())
 
 
 def position(offer_ids: list[str], offer_id: str | None) -> int:

@@ -1,5 +1,6 @@
 """Folding a customer's events into scores, for the worker, the ranking API and back-tests alike."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ from worker import packing
 from worker.domain.domain import Domain
 from worker.events.event import Event, EventKey
 from worker.fitted import Model
-from worker.journeys.history import Journey, follow
+from worker.journeys.history import Journey, gather
 from worker.journeys.tally import Tally
 from worker.journeys.tracker import Move
 from worker.scores import CustomerScore, JourneyScore, Own
@@ -117,10 +118,15 @@ class Scorer:
     def replay(self, events: Sequence[Event]) -> list[Trace]:
         """A customer's whole history, with the scores that each page and click had at the time."""
         state = self.start()
-        traces = {journey.journey_id: Trace(journey, []) for journey in follow(events, self.domain).journeys}
-        for move in self.browse(state, events):
-            traces[move.tally.journey_id].scores.append(self._forecast(state, move)[0])
-        return list(traces.values())
+        scores: defaultdict[str, list[JourneyScore]] = defaultdict(list)
+
+        def scored() -> Iterator[Move]:
+            for move in self._observed(state, events, _no_earlier_events):
+                if move.facts:
+                    scores[move.tally.journey_id].append(self._forecast(state, move)[0])
+                yield move
+
+        return [Trace(journey, scores[journey.journey_id]) for journey in gather(events, scored())]
 
     def rank(self, state: State, page: Event, fetch: Fetch, explain: bool = False) -> Ranking:
         """Score a page as if it came next. The state is spoiled.
@@ -139,13 +145,15 @@ class Scorer:
         self, state: State, events: Sequence[Event], fetch: Fetch = _no_earlier_events
     ) -> Iterator[Move]:
         """Advance the state, pausing after each page and click."""
+        return (move for move in self._observed(state, events, fetch) if move.facts)
+
+    def _observed(self, state: State, events: Sequence[Event], fetch: Fetch) -> Iterator[Move]:
         archive = Archive(state, events, fetch)
         for event in events:
             for move in state.tracker.advance(event, self.domain, archive):
                 if self.inference:
                     self.inference.observe(state, move, archive.event)
-                if move.facts:
-                    yield move
+                yield move
 
     def _forecast(
         self, state: State, move: Move, later: list[Job] | None = None
