@@ -1,4 +1,4 @@
-"""The project's one JIT decorator."""
+"""How the project compiles its kernels. Every use of numba's JIT goes through here."""
 
 import hashlib
 import os

@@ -42,8 +42,3 @@ def coefficients(shape: Shape, query: Doubles, query_sd: Doubles) -> Doubles:
             result[..., present] = -0.5 * (query[..., first] ** 2 / variance + np.log(2 * np.pi * variance))
             result[..., square] = -0.5 / variance
     return result
-
-
-def log_likelihood(shape: Shape, queries: Doubles, query: Doubles, query_sd: Doubles) -> Doubles:
-    """[..., journey, context], for parameters with any leading axes, such as draws."""
-    return statistics(shape, queries) @ np.swapaxes(coefficients(shape, query, query_sd), -1, -2)

@@ -11,7 +11,10 @@ import zstandard
 
 from model.draws import Draws
 from model.stage.delays import Delays
+from model.stage.moment import moment_groups
+from model.stage.offers import offer_groups
 from model.stage.stage import Stage
+from model.visits.features import COUNT as REGRESSORS
 from model.visits.scores import VisitModel
 from worker import packing
 from worker.encoding import Encoding
@@ -56,6 +59,13 @@ class Model:
     def is_finite(self) -> bool:
         return all(np.isfinite(array).all() for array in _arrays(self))
 
+    def _fits_the_features(self) -> bool:
+        attributes, covariates = len(self.encoding.attributes), self.encoding.covariate_count
+        moment = len(moment_groups(covariates, attributes)) + 2
+        offer = moment + len(offer_groups(self.encoding.layout, attributes))
+        widths = [each.shape[-1] for each in (self.stage.moment, self.stage.offer, self.visits.limits)]
+        return widths == [moment, offer, REGRESSORS + covariates]
+
     def to_bytes(self) -> bytes:
         return zstandard.ZstdCompressor(write_checksum=True).compress(packing.encode((FORMAT, self)))
 
@@ -63,11 +73,14 @@ class Model:
     def from_bytes(blob: bytes) -> "Model":
         try:
             version, body = packing.decoder(tuple[int, msgspec.Raw]).decode(zstandard.decompress(blob))
-            if version != FORMAT:
+            if version > FORMAT:
                 raise SojournError(
                     f"The stored model has format {version}, from a later release. Upgrade Sojourn."
                 )
-            return packing.decoder(Model).decode(body)
+            model = packing.decoder(Model).decode(body)
+            if not model._fits_the_features():  # kernels do not check their bounds
+                raise msgspec.DecodeError("its weights are for other features")
+            return model
         except (zstandard.ZstdError, msgspec.DecodeError, MemoryError) as error:
             raise SojournError(
                 f"The stored model is corrupt ({error}). "

@@ -1,4 +1,4 @@
-"""The online update, for one customer at a time. Its frequent steps are in `model.online.steps`."""
+"""The online update, for one customer at a time. Clicks and forecasts are kernels of `steps` alone."""
 
 import math
 from collections.abc import Sequence

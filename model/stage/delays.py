@@ -1,5 +1,6 @@
 """How long purchases take to come, estimated from the ones that have come."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,10 @@ class Delays:
 
     def matured(self, seconds: float) -> float:
         """The chance that a purchase, if one is coming, has come within this time."""
-        return float(np.interp(seconds, self.seconds, self.share))
+        return float(self.each_matured([seconds])[0])
+
+    def each_matured(self, seconds: Sequence[float]) -> Doubles:
+        return np.interp(seconds, self.seconds, self.share)
 
 
 def estimate_delays(delays: Doubles, horizons: Doubles) -> Delays:

@@ -52,7 +52,7 @@ def _chance(odds: float) -> float:
 
 
 @kernel
-def _score(
+def score_moment(
     facts: Doubles,
     covariates: Doubles,
     weights: Doubles,
@@ -125,7 +125,9 @@ class VisitModel:
     def score(self, facts: Doubles, covariates: Doubles) -> Singles:
         """Score one moment, laid out as `Score`."""
         out = np.empty(_SCORES, np.float32)
-        _score(facts, covariates, self.weights, self.limits, self.page_rates, self.mixture, self.idle, out)
+        score_moment(
+            facts, covariates, self.weights, self.limits, self.page_rates, self.mixture, self.idle, out
+        )
         return out
 
     def score_all(self, facts: Doubles, covariates: Doubles) -> Doubles:

@@ -97,7 +97,7 @@ def without(kind):
 
 
 def no_lists(events):
-    return [msgspec.structs.replace(event, offers=[], offer_ids=[]) for event in events]
+    return [msgspec.structs.replace(event, offers=[], listed=[]) for event in events]
 
 
 SITES = {

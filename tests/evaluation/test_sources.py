@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.store.site import DOMAIN, by_customer, records, untidy, worker
+from tests.store.site import DOMAIN, by_customer, page, records, untidy, worker
 from worker.analysis.evaluation import sources
 from worker.errors import SojournError
 from worker.events.event import Kind
@@ -65,6 +65,12 @@ def test_past_the_size_whole_customers_are_drawn_by_the_seed(tmp_path):
     assert all(history in everyone for history in drawn)
     assert list(first.histories) == list(again.histories) != list(other.histories)
     assert f"{len(drawn)} customers were drawn" in first.notes[0]
+
+
+def test_offers_count_towards_the_size(tmp_path):
+    offers = [{"id": number} for number in range(100)]
+    events = [page(f"c{number}", "p", 0) | {"offers": offers} for number in range(100)]
+    assert 20 < len(from_files(tmp_path, events, 4000).histories) < 40
 
 
 def test_files_in_another_format_are_refused_with_the_remedy(tmp_path):

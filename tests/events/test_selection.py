@@ -94,3 +94,18 @@ def test_a_derive_gets_the_columns_that_it_names_and_no_others(monkeypatch, sele
     assert read("total", "nights") == {"rate": [150], "stars": [4]}
     with pytest.raises(SojournError, match="'nights'"):
         read("total")
+
+
+def test_a_derive_that_misuses_reads_is_told_so(monkeypatch):
+    text = f'derive = "{__name__}:by_offer"\n[offer]\nrate = "number"'
+    monkeypatch.setattr(by_offer, "reads", "total", raising=False)
+    with pytest.raises(SojournError, match="lists of field names"):
+        parse(text, "rates")
+    by_offer.reads = ["total"]
+    with pytest.raises(SojournError, match="'offers'"):
+        parse(text, "rates").read(decode(page(total=1)))
+
+
+def by_offer(page):
+    for offer in page["offers"]:
+        offer["rate"] = offer["total"]

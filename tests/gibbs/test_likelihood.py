@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
-from model import queries
 from model.dataset import LEAVE, NO_CLICK, NO_PURCHASE, SEARCH
 from model.gibbs.likelihood import Likelihood, Part
+from tests.gibbs.asked import log_likelihood
 from tests.gibbs.joint import CUSTOMER, PRIORS, SHAPE, SITE, draw_prior, truth_of
 from tests.gibbs.test_probit import dense
 from tests.gibbs.worlds import simulate
@@ -115,5 +115,5 @@ def test_queries_have_their_densities_and_missing_values_have_none():
         + stats.norm.logpdf(0.3, query[:, 3], 0.7)
         + stats.expon.logpdf(1.5, scale=1 / query[:, 4])
     )
-    found = queries.log_likelihood(SHAPE, rows, query, np.array([1, 0.7, 1]))
+    found = log_likelihood(SHAPE, rows, query, np.array([1, 0.7, 1]))
     assert found == pytest.approx(np.array([whole, np.log(query[:, 4]), [0, 0]]))

@@ -7,13 +7,13 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 from benchmarks.appendix_b import AppendixB
-from model import queries
 from model.gibbs.diagnostics import effective_size, summaries
 from model.gibbs.fit import sample, started
 from model.gibbs.likelihood import Likelihood
 from model.gibbs.start import cold
 from model.gibbs.sweep import sweep
 from tests.gibbs import joint
+from tests.gibbs.asked import log_likelihood
 from tests.gibbs.test_fit import SHAPE
 from tests.gibbs.worlds import Site, plain_world
 
@@ -32,8 +32,8 @@ def test_planted_contexts_sigma_and_rho_are_recovered():
 
     found = linear_sum_assignment(np.linalg.norm(truth.query[:, None] - draws.query.mean(0)[:4], axis=2))[1]
     assert draws.weights.mean(0)[found] == pytest.approx(truth.weights, abs=0.04)
-    log = queries.log_likelihood(SHAPE, data.queries, draws.query.mean(0)[found], draws.query_sd.mean(0))
-    ideal = queries.log_likelihood(SHAPE, data.queries, truth.query, truth.query_sd)
+    log = log_likelihood(SHAPE, data.queries, draws.query.mean(0)[found], draws.query_sd.mean(0))
+    ideal = log_likelihood(SHAPE, data.queries, truth.query, truth.query_sd)
     assert np.mean(log.argmax(1) == truth.context) > np.mean(ideal.argmax(1) == truth.context) - 0.01
 
     for name, drawn in (

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from model import queries
 from model.jit import kernel
 from model.probit import chances, log_cdf, log_choice, mills
+from tests.gibbs.asked import log_likelihood
 from tests.online.dense import Belief, Outlook
 from tests.online.worlds import basket_design, page_design
 
@@ -216,7 +216,7 @@ def _problem(draws, customer):
         draws.loadings,
         np.linalg.inv(sigma),
         -0.5 * np.linalg.slogdet(sigma)[1],
-        np.log(draws.weights)[:, None] + queries.log_likelihood(shape, asked, draws.query, draws.query_sd),
+        np.log(draws.weights)[:, None] + log_likelihood(shape, asked, draws.query, draws.query_sd),
         np.array([np.where(each.filters, 1.0, -1.0 * (each.matured is None)) for each in journeys]),
         np.array(starts),
         np.array(occasions, np.int64).reshape(-1, 4),

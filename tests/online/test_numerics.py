@@ -5,12 +5,12 @@ import pytest
 from scipy.special import log_ndtr, logsumexp, softmax
 from scipy.stats import norm
 
-from model import queries
 from model.jit import kernel
 from model.lanes import WIDTH, load, store
 from model.online.matrices import factorise, solve
 from model.online.population import normal_points
 from model.special import normal_tail
+from tests.gibbs.asked import log_likelihood
 from tests.online.dense import Filter
 from tests.online.errors import divergence
 from tests.online.oracle import average_chances
@@ -94,7 +94,7 @@ def test_a_query_is_averaged_over_the_draws():
         customer = make_customer(FLIGHTS, draws, rng, 1)
         query, page = customer.journeys[0].query, customer.page
         query[rng.uniform(size=len(query)) < 0.3] = np.nan
-        logs = queries.log_likelihood(draws.shape, query[None], draws.query, draws.query_sd)[:, 0]
+        logs = log_likelihood(draws.shape, query[None], draws.query, draws.query_sd)[:, 0]
         outlook = online.forecast(
             online.customer(), online.journey(query), page.offers, 0, page.clicked_before, page.offers
         )

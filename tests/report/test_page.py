@@ -16,7 +16,7 @@ from worker.fitted import Context
 from worker.journeys.history import data_end, follow
 
 PREFERENCES, CALIBRATION = "What customers prefer", "Do the forecasts come true?"
-NO_LISTS = {"offers": [], "offer_ids": [], "offer_id": None, "discount": None}
+NO_LISTS = {"offers": [], "listed": [], "offer_id": None, "discount": None}
 
 
 @pytest.fixture(scope="module")

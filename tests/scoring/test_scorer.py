@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -138,7 +139,8 @@ def test_a_stored_model_scores_the_same_and_a_damaged_one_is_refused(scorer, mod
     again = Scorer(hotels(), Model.from_bytes(blob))
     assert packing.encode(folded(again, guest(1001))) == packing.encode(folded(scorer, guest(1001)))
     assert b"guest" not in packing.encode(model)
-    for damaged in (b"", blob[:-9], blob[:900] + bytes([blob[900] ^ 1]) + blob[901:]):
+    narrower = replace(model, stage=replace(model.stage, offer=model.stage.offer[..., 1:])).to_bytes()
+    for damaged in (b"", narrower, blob[:-9], blob[:900] + bytes([blob[900] ^ 1]) + blob[901:]):
         with pytest.raises(SojournError, match="corrupt"):
             Model.from_bytes(damaged)
 
@@ -162,7 +164,7 @@ def test_a_warm_refit_survives_new_levels_filters_and_page_types(histories, mode
 def test_a_site_that_logs_less_still_gets_scores(histories, missing):
     def less(event):
         if missing == "offers":
-            return msgspec.structs.replace(event, offers=[], offer_ids=[])
+            return msgspec.structs.replace(event, offers=[], listed=[])
         if missing == "offer ids":
             return msgspec.structs.replace(event, offer_id=None)
         if missing == "queries":

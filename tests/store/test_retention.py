@@ -10,6 +10,7 @@ from tests.store.site import (
     assert_stored,
     by_customer,
     click,
+    event,
     feed,
     identify,
     page,
@@ -133,3 +134,11 @@ def test_prune_takes_whole_journeys_and_a_replay_does_not_undo_it(engine, publis
         assert_stored(engine, kept, model)
         assert b"forgotten" not in everything(engine)
         assert pipeline.apply(everything_sent).applied == 0
+
+
+def test_prune_finds_the_journey_of_a_purchase_by_its_offer(engine):
+    kept = [page("c", "bought-from", 0), event("purchase", "c", "buy", 2 * DAY, offer_id="h1")]
+    other = page("c", "other", 60, {"city": "Lima"}) | {"offers": [{"id": "elsewhere"}]}
+    worker(engine).apply(records([*kept, other]))
+    prune(worker(engine), (START + DAY) * 10**6)
+    assert_stored(engine, kept, None)

@@ -49,7 +49,7 @@ def command(
         for path in files:
             with progress(f"Importing {click.format_filename(path)}") as tell:
                 job.load(path, tell)
-        job.check(files[-1])
+        job.check()
     except Outage as error:
         raise SojournError(f"{error} Then run the import again: nothing will count twice.") from error
     except SojournError as error:

@@ -28,6 +28,10 @@ class Derive:
             getattr(self.function, "reads", None),
             dict.fromkeys(getattr(self.function, "adds", ()), ()),
         )
+        if isinstance(reads, str) or isinstance(getattr(self.function, "adds", ()), str):
+            raise SojournError(
+                f"`reads` and `adds` of derive = {name!r} must be lists of field names, not text."
+            )
         self.needs = None if reads is None else set(fields).difference(self._unset).union(reads)
         """What must be read from offers to give `fields`, if the function says which it reads."""
 
@@ -53,16 +57,17 @@ class Derive:
             "page_id": event.page_id,
             "page_type": event.page_type,
             "query": event.query.copy() if event.query else {},
-            "offers": offers.copy(),
             "filters": event.filters.copy(),
             "discount": event.discount,
             "columns": columns,
         }
+        if self.needs is None:  # otherwise a function that looks there must fail, not find none
+            page["offers"] = offers.copy()
         try:
             returned = self.function(page)
             if returned is not None:
                 page.update(returned)
-            if page["offers"] != offers:
+            if self.needs is None and page["offers"] != offers:
                 columns.offers = _as_displayed(page["offers"], event.offers)
             if page["columns"] is not columns:
                 columns.update(page["columns"])

@@ -76,13 +76,14 @@ class Domain:
         if event.page is not None:
             return event.page
         query, page_type, columns = self._derived(event)
-        page_type, missing = level.one(page_type) or "", MISSING * len(event.offer_ids)
+        page_type, ids = level.one(page_type) or "", event.offer_ids
+        missing = MISSING * len(ids)
         return Page(
             self.search(query) if event.query and query is not None else None,
             page_type,
             page_type == self._second_leg,
-            len(event.offer_ids),
-            pack_ids(event.offer_ids),
+            len(ids),
+            pack_ids(ids),
             b"".join(
                 [
                     read(values) if len(values := columns[field]) else missing

@@ -24,7 +24,7 @@ _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
 _YES = {"true": True, "t": True, "yes": True, "y": True, "false": False, "f": False, "no": False, "n": False}
 
 
-class Columns:
+class Header:
     """Sorts the unreserved columns into `query`, `offer` and, where the domain does not say, `loose`.
 
     Each maps a column to its field. `renames` gives, for a name of ours, the file's name for that column.

@@ -36,7 +36,7 @@ class Event(msgspec.Struct, gc=False):
     page_id: str | None = None  # always set on a page
     query: dict[str, Any] | None = None
     offers: list[dict[str, Any]] = []  # in displayed order, each id once
-    offer_ids: list[str] = []
+    listed: list[str] = []  # their ids: read them through `offer_ids`
     page_type: str | None = None
     filters: list[str] = []
     discount: float | None = None
@@ -54,12 +54,11 @@ class Event(msgspec.Struct, gc=False):
 
     def condense(self, page: Page) -> None:
         """Keep the domain's reading of this page in place of its query and offers."""
-        self.page, self.query, self.offers, self.offer_ids, self.selected = page, None, [], [], None
+        self.page, self.query, self.offers, self.listed, self.selected = page, None, [], [], None
 
     @property
-    def shown(self) -> list[str]:
-        """`offer_ids`, even once condensed."""
-        return self.page.offer_ids if self.page else self.offer_ids
+    def offer_ids(self) -> list[str]:
+        return self.page.offer_ids if self.page else self.listed
 
     @property
     def key(self) -> EventKey:

@@ -52,7 +52,7 @@ def decode(body: bytes, selection: Selection | None = None) -> Event:
     try:
         event = _event(record)
         if selected and event.kind is Kind.PAGE:
-            event.offer_ids, event.selected = selected
+            event.listed, event.selected = selected
         return event
     except Rejected as rejected:
         rejected.customer_id = known_customer(record.customer_id)
@@ -136,7 +136,7 @@ def _read_page(record: _Record, event: Event) -> None:
     elif record.query:
         raise Rejected("invalid query", f"{quote(record.query)} is not an object")
     if record.offers:
-        event.offers, event.offer_ids = _offers(record.offers)
+        event.offers, event.listed = _offers(record.offers)
     if record.filters:
         event.filters = _filters(record.filters)
     if record.discount is not None:

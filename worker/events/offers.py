@@ -20,7 +20,7 @@ class Columns(dict[str, Sequence[Any]]):
         self.offers = offers
 
     def __missing__(self, field: str) -> Sequence[Any]:
-        return column(self.offers, field)
+        return tuple(column(self.offers, field))  # as a `Selection` gives it
 
 
 class Selection:

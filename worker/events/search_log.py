@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from worker.domain.domain import Domain
-from worker.events.columns import RESERVED, Columns, flag
+from worker.events.columns import RESERVED, Header, flag
 from worker.events.failures import Rejected, quote
 from worker.events.fields import instant, optional_id
 from worker.events.limits import MAX_OFFERS
@@ -30,7 +30,7 @@ class _Shown(NamedTuple):
 class SearchLog:
     def __init__(self, table: Table, domain: Domain, renames: Mapping[str, str]) -> None:
         self._table = table
-        self._columns = Columns(table.names, domain, renames)
+        self._columns = Header(table.names, domain, renames)
         self._rows = 0
 
     def events(self, progress: Progress) -> Iterator[tuple[int, Row]]:

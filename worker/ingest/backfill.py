@@ -45,12 +45,12 @@ class Import:
             of_file += counts
             hopeless = _hopeless(self.counts, _ENOUGH_OF_ALL) or _hopeless(of_file, _ENOUGH_OF_FILE)
             if hopeless and not self._keep_going:
-                raise self._explain(path, of_file)
+                raise self._explain(f"Stopped in {path}", of_file)
 
-    def check(self, last: Path) -> None:
+    def check(self) -> None:
         """After the last file, however few the records: an import that took none of them has failed."""
         if _hopeless(self.counts, 1) and not self._keep_going:
-            raise self._explain(last, self.counts)
+            raise self._explain("Nothing useful was imported", self.counts)
 
     def _batches(self, stream: Iterable[Record]) -> Iterator[Sequence[Record]]:
         batch, size = [], 0
@@ -63,12 +63,12 @@ class Import:
         if batch:
             yield batch
 
-    def _explain(self, path: Path, counts: Counts) -> SojournError:
+    def _explain(self, outcome: str, counts: Counts) -> SojournError:
         reason = (counts.rejected or self.counts.rejected).most_common(1)[0][0]
         with self._pipeline.engine.connect() as connection:
             example = rejections.example(connection, reason)
         return SojournError(
-            f"Stopped in {path}: nearly every record was rejected ({counts.rejected.total():,} of "
+            f"{outcome}: nearly every record was rejected ({counts.rejected.total():,} of "
             f"{counts.total:,}), most often for '{reason}', as in: {example}\n"
             "If the file is in another format, give a --mapping. `sojourn validate` reports on a file, and "
             "--keep-going imports what it can regardless."

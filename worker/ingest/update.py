@@ -19,7 +19,7 @@ from worker.ingest.refold import refold
 from worker.ingest.states import WORTH_SAVING, Held, States
 from worker.journeys.tracker import MAX_EVENTS
 from worker.scores import JourneyScore
-from worker.scoring.inference import Job
+from worker.scoring.forecaster import Job
 from worker.scoring.scorer import Scorer
 from worker.scoring.state import FORMAT
 from worker.store import customers, events, journeys
@@ -54,8 +54,7 @@ class Update:
         self._states = states
         self._fetch = partial(events.fetch, connection)
         self._version = secrets.randbits(62) + 1
-        self._later: list[Job] = []
-        self._unfinished: dict[str, Held] = {}  # states that `_later` has yet to bring up to date
+        self._unfinished: list[tuple[Folded, Held, list[Job]]] = []
         self._advanced: list[Folded] = []
         self._afresh: list[Folded] = []
         self._unfolded: list[Unfolded] = []
@@ -78,9 +77,9 @@ class Update:
             row = current.get(customer_id)
             if not (row and self._advance(customer_id, row, arrivals, held.pop(customer_id, None), tails)):
                 behind[customer_id] = arrivals
-        self._scorer.complete(self._later)
-        for customer_id, each in self._unfinished.items():
-            self._states.put(customer_id, each)
+        for folded, state, later in self._unfinished:
+            if not self._finish(folded, state, later):
+                behind[folded.customer_id] = changes.added[folded.customer_id]
         chosen = []
         for customer_id in sorted(behind, key=lambda name: rows[name].events):
             size = rows[customer_id].events
@@ -138,19 +137,30 @@ class Update:
             if (last is not None and new[0].order <= last) or row.events < MAX_EVENTS < total:
                 return False
             if total <= MAX_EVENTS:
-                score = self._scorer.fold(held.state, tail + new, self._fetch, self._later)
+                later: list[Job] = []
+                score = self._scorer.fold(held.state, tail + new, self._fetch, later)
                 keys = [event.key for event in new]
-                self._advanced.append(Folded(customer_id, total, new[-1].time, score, keys))
                 held.version, held.events = self._version, total
                 held.tail_events += len(new)
                 held.tail_bytes += sum([len(arrival.body) for arrival in arrivals])
-                self._unfinished[customer_id] = held
+                self._unfinished.append((Folded(customer_id, total, new[-1].time, score, keys), held, later))
                 return True
         except (Outage, MemoryError):
             raise
         except Exception:  # the refold will find the event at fault
             return False
         self._count(customer_id, arrivals, stale=False)
+        return True
+
+    def _finish(self, folded: Folded, held: Held, later: list[Job]) -> bool:
+        try:
+            self._scorer.complete(later)
+        except MemoryError:
+            raise
+        except Exception:  # as in `_advance`
+            return False
+        self._advanced.append(folded)
+        self._states.put(folded.customer_id, held)
         return True
 
     def _refold(self, customer_ids: Collection[str], found: dict[str, events.Outline]) -> None:

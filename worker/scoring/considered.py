@@ -6,7 +6,7 @@ import numpy as np
 from model import design, names
 from model.arrays import Flags, Integers, Singles
 from model.names import Click
-from model.scoring.steps import Listed
+from model.scoring.kernels import Listed
 from worker.domain.page import Page, pack_ids, unpack_ids
 from worker.encoding import Encoding
 from worker.events.event import Event, EventKey

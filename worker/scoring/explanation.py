@@ -7,7 +7,7 @@ import numpy as np
 from model.arrays import Singles
 from model.stage.offers import offer_groups
 from worker.journeys.tracker import Move
-from worker.scoring.inference import Inference
+from worker.scoring.forecaster import Forecaster
 from worker.scoring.state import State
 
 
@@ -19,9 +19,9 @@ class Explanation:
     p_preference: Singles  # [offer]: p_choice if every offer had the same place
 
     @classmethod
-    def of(cls, inference: Inference, state: State, move: Move) -> "Explanation":
-        belief, _, listing, evidence = inference.expect(state, move)
-        model, encoding, draws = inference.model, inference.encoding, inference.model.draws
+    def of(cls, forecaster: Forecaster, state: State, move: Move) -> "Explanation":
+        belief, listing, evidence = forecaster.evidence(state, move)
+        model, encoding, draws = forecaster.model, forecaster.model.encoding, forecaster.model.draws
         matrix = encoding.expand(listing.table if listing else encoding.blank()[:0])
         count = max(len(matrix), 1)
         in_clicks = float(belief.contexts @ draws.theta[:, :, draws.shape.position].mean(axis=0))

@@ -13,7 +13,9 @@ from worker.journeys.tally import Tally
 from worker.journeys.tracker import Move
 from worker.scores import CustomerScore, JourneyScore, Own
 from worker.scoring.explanation import Explanation
-from worker.scoring.inference import Fetch, Inference, Job
+from worker.scoring.forecaster import Forecaster, Job
+from worker.scoring.inference import Fetch, Inference
+from worker.scoring.rehearsal import rehearse
 from worker.scoring.state import State
 
 _STATES = packing.decoder(State)
@@ -50,7 +52,7 @@ class Archive:
             for listing in journey.listings:
                 if listing.key == key:
                     return listing.offer_ids
-        return self.event(key).shown
+        return self.event(key).offer_ids
 
 
 def _no_earlier_events(key: EventKey) -> Event:
@@ -64,6 +66,9 @@ class Scorer:
         self.domain = domain
         self.model = model
         self.inference = None if model is None else Inference(domain, model)
+        self.forecaster = (
+            Forecaster(model, self.inference.filter.globals) if model and self.inference else None
+        )
 
     def start(self) -> State:
         return State() if self.inference is None else State(belief=self.inference.filter.customer())
@@ -77,9 +82,8 @@ class Scorer:
     def warm_up(self) -> None:
         """Compile or load every kernel, so that the first real event does not wait for it."""
         self.domain.warm_up()
-        if self.inference is not None:
-            self.inference.filter.warm_up()
-            self.inference.rehearse()
+        if self.inference and self.forecaster:
+            rehearse(self.inference, self.forecaster)
 
     def fold(
         self, state: State, events: Sequence[Event], fetch: Fetch, later: list[Job] | None = None
@@ -87,7 +91,7 @@ class Scorer:
         """Advance the state by events that follow `state.last`, and give each touched journey's latest score.
 
         How events are cut into calls changes nothing. With `later`, neither the scores nor the state may be
-        used until that list has been through `complete`.
+        used until that list has been through `complete`: a batch's kernels run quicker one after another.
         """
         inference, archive = self.inference, Archive(state, events, fetch)
         scores: dict[int, JourneyScore] = {}
@@ -103,8 +107,8 @@ class Scorer:
                     score, earlier = counted(move.tally), scores.get(move.tally.number)
                     if earlier:
                         score.posterior, score.forecast = earlier.posterior, earlier.forecast
-                    if final:
-                        score.posterior, own = final
+                    if final is not None and self.forecaster:
+                        score.posterior, own = self.forecaster.final(final)
                     scores[move.tally.number] = score
         if waiting:
             scores[waiting.tally.number], own = self._forecast(state, waiting, later)
@@ -112,8 +116,8 @@ class Scorer:
         return CustomerScore([*scores.values()], mean, sd, state.tracker.orphans, state.tracker.unscored)
 
     def complete(self, later: list[Job]) -> None:
-        if self.inference:
-            self.inference.complete(later)
+        if self.forecaster:
+            self.forecaster.complete(later)
 
     def replay(self, events: Sequence[Event]) -> list[Trace]:
         """A customer's whole history, with the scores that each page and click had at the time."""
@@ -137,8 +141,8 @@ class Scorer:
         tracker.events, tracker.ended, tracker.early = 0, [], []
         move = next(self.browse(state, [page], fetch))
         explanation = None
-        if explain and self.inference:
-            explanation = Explanation.of(self.inference, self.unpack(self.pack(state)), move)
+        if explain and self.forecaster:
+            explanation = Explanation.of(self.forecaster, self.unpack(self.pack(state)), move)
         return Ranking(self._forecast(state, move)[0], explanation)
 
     def browse(
@@ -159,8 +163,8 @@ class Scorer:
         self, state: State, move: Move, later: list[Job] | None = None
     ) -> tuple[JourneyScore, Own | None]:
         score, own = counted(move.tally), None
-        if self.inference:
-            score.forecast, score.posterior, own = self.inference.forecast(state, move, later)
+        if self.forecaster:
+            score.forecast, score.posterior, own = self.forecaster.forecast(state, move, later)
         return score, own
 
 

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from model.arrays import Doubles, Integers, Singles
-from model.scoring import steps
+from model.scoring.kernels import Occasion
 from worker.events.event import Order
 from worker.journeys.tracker import Tracker
 from worker.scoring.considered import Considered, Listing
@@ -34,7 +34,7 @@ class Choice(msgspec.Struct, array_like=True, gc=False):
     outcome: int  # an offer's index, SEARCH or LEAVE
 
     @property
-    def made(self) -> steps.Choice:
+    def occasion(self) -> Occasion:
         return self.listing.listed, self.clicks, self.outcome
 
 

@@ -49,9 +49,9 @@ def calibrate(model: Model, histories: Histories, domain: Domain, seed: int, pro
 
 def _as_served(scorer: Scorer, events: list[Event]) -> Iterator[tuple[Move, Listing | None, Evidence]]:
     """Each page and click, from the history known then: a visitor is a stranger until they sign in."""
-    assert scorer.inference is not None
+    assert scorer.forecaster is not None
     for view, since in islice(views(events, events[0].time - 1), _MOST_VIEWS):
         state = scorer.start()
         for move in scorer.browse(state, view):
             if move.tally.last_event_at >= since:
-                yield move, *scorer.inference.expect(state, move)[2:]
+                yield move, *scorer.forecaster.evidence(state, move)[1:]

@@ -84,7 +84,7 @@ def fit(
         delays=delays,
         remaining=remaining,
         visits=visits,
-        stage=Stage(np.empty((2, 0)), np.empty((2, 0))),
+        stage=Stage(np.empty((2, 0, 0)), np.empty((2, 0, 0))),
     )
     del data
     if not model.is_finite():

@@ -108,7 +108,7 @@ class Occasions:
                     considered.click(listings[key][0], step.offer)
                 continue
             last_page = key
-            if step.page.offer_ids:
+            if step.page.size:
                 listing = Listing.of(step.shown, step.page, encoding)
                 listings[key] = listing, considered.clicked_before(listing)
                 considered.show(listing, self._domain.considered)

@@ -42,7 +42,7 @@ def survey(histories: Histories, domain: Domain, seed: int, previous: Encoding |
         for step in journey.steps:
             clicks += step.offer >= 0
             pages += step.event.kind is Kind.PAGE
-            if step.event.kind is Kind.PAGE and step.page.offer_ids:
+            if step.event.kind is Kind.PAGE and step.page.size:
                 page_types[step.page.page_type] += 1
                 offers.add(step.event)
         if journey.purchase:

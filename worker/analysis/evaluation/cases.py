@@ -81,7 +81,7 @@ def _offers(journey: Journey, seen: list[float], now: int) -> Iterator[Case]:
     )
     before_buying = before_last_click if buying else len(steps) - 1
     for index, (step, result, chance) in enumerate(zip(steps, results, seen, strict=False)):
-        if result.listed is None or len(result.listed.page.offer_ids) < 2:
+        if result.listed is None or result.listed.page.size < 2:
             continue
         count = step.facts.clicks
         if result.bought >= 0:

@@ -110,7 +110,7 @@ class Sight:
                 np.nan_to_num(np.log1p(facts)),
                 np.isnan(facts[_OPTIONAL]),
                 [(known.other_purchases + 0.5) / (known.other_journeys + 2), known.clicks > 0],
-                [np.sin(hour), np.cos(hour), len(step.page.offer_ids) ** 0.5],
+                [np.sin(hour), np.cos(hour), step.page.size**0.5],
                 query,
                 [step.page.page_type == name for name in encoding.page_types[1:]],
                 [name in step.shown.filters for name in encoding.filters],
@@ -201,7 +201,7 @@ def sights(journeys: list[Journey], columns: Columns) -> Iterator[Sight]:
     moves = [(step, journey) for journey in journeys for step in (*journey.steps, journey.purchase) if step]
     for step, journey in sorted(moves, key=lambda move: _turn(move[0])):
         trail = trails[journey.journey_id]
-        if step.event.kind is Kind.PAGE and step.page.offer_ids:
+        if step.event.kind is Kind.PAGE and step.page.size:
             trail.shelf = shelves[step.event.key] = Shelf(step, columns)
             trail.shown.update((step.page.second_leg, name) for name in step.page.offer_ids)
         elif step.offer >= 0 and step.event.kind is Kind.CLICK:

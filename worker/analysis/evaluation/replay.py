@@ -53,7 +53,7 @@ def answer(
             for case in waiting.pop(key, ()) if sight.step.time >= since else ():
                 if case.task not in baselines.tasks or case.seen < MATURE:
                     continue
-                if case.listed and (shelf is None or shelf.page.offer_ids != case.listed.page.offer_ids):
+                if case.listed and (shelf is None or shelf.page.ids != case.listed.page.ids):
                     continue  # a later sign-in put another device's list in its place
                 chances = {
                     name: _chances(case, each[key], baselines.horizons) for name, each in forecasts.items()

@@ -14,12 +14,12 @@ from model.online.steps import Globals
 from model.stage.moment import moment_features
 from model.stage.offers import Past, offer_features
 from model.stage.stage import apply
-from model.visits.scores import Score, _score
+from model.visits.scores import Score, score_moment
 
 Listed = tuple[Singles, Integers, int, bool]
 """A list's table and names, its page's type, and whether it is a second leg."""
 
-Choice = tuple[Listed, Integers, int]
+Occasion = tuple[Listed, Integers, int]
 """A click occasion: its list, the journey's clicks before it, and an offer's index, SEARCH or LEAVE."""
 
 Fitted = tuple[
@@ -28,7 +28,7 @@ Fitted = tuple[
 """The filter's globals; the layout; whether purchases name their offer; the fields of the `VisitModel` and
 of the `Stage`; and the units that `publish` takes."""
 
-VISIT_SCORES, _EVENTUAL = len(Score), int(Score.EVENTUAL_PURCHASE)
+_SCORES, _EVENTUAL = len(Score), int(Score.EVENTUAL_PURCHASE)
 
 
 @kernel
@@ -40,7 +40,7 @@ def _page(listed: Listed, clicks: Integers, layout: Doubles, attributes: int) ->
 
 
 @kernel
-def learn(model: Globals, layout: Doubles, customer: Singles, journey: Singles, choice: Choice) -> None:
+def learn(model: Globals, layout: Doubles, customer: Singles, journey: Singles, choice: Occasion) -> None:
     listed, clicks, outcome = choice
     page = _page(listed, clicks, layout, len(model[2]))
     steps.click(model, steps.meet(model, customer, journey), journey, page, outcome)
@@ -62,7 +62,7 @@ def foresee(
     fitted: Fitted,
     customer: Singles,
     journey: Singles,
-    choice: Choice,
+    choice: Occasion,
     listed: Listed,
     considered: Singles,
     past: Past,
@@ -80,33 +80,35 @@ def foresee(
     customer, journey, choice, listed, considered, past, covariates, out = borrow(
         (customer, journey, choice, listed, considered, past, covariates, out)
     )
-    attributes, table, clicks = len(model[2]), listed[0], past[0]
-    count, facts = len(table), np.frombuffer(packed_facts, np.float64).copy()
-    visit, chances = out[len(units) : len(units) + VISIT_SCORES], out[len(units) + VISIT_SCORES :]
-    _score(facts, covariates, visits[0], visits[1], visits[2], visits[3], visits[4], visit)
+    (_, doubts, rho, _), (table, ids, page_type, _), (earlier, earlier_clicks, outcome) = (
+        model,
+        listed,
+        choice,
+    )
+    attributes, count, clicks = len(rho), len(table), past[0]
+    facts = np.frombuffer(packed_facts, np.float64).copy()
+    visit, chances = out[len(units) : len(units) + _SCORES], out[len(units) + _SCORES :]
+    weights, limits, page_rates, mixture, idle = visits
+    score_moment(facts, covariates, weights, limits, page_rates, mixture, idle, visit)
 
     posterior = steps.meet(model, customer, journey)
-    if choice[2] != NO_CLICK:
-        steps.click(model, posterior, journey, _page(choice[0], choice[1], layout, attributes), choice[2])
+    if outcome != NO_CLICK:
+        steps.click(model, posterior, journey, _page(earlier, earlier_clicks, layout, attributes), outcome)
     page = _page(listed, clicks, layout, attributes)
     basket = design.basket(considered, layout, attributes, itemised)
     summary, p_purchase, p_click, p_choice = steps.forecast(model, customer, posterior, page, basket)
-    context = publish(summary, units, len(model[1]), out)
+    context = publish(summary, units, len(doubts), out)
 
     matrix, p_click, p_choice = page[0][:count], p_click[:count], p_choice[:count]
-    moment = moment_features(
-        facts,
-        covariates,
-        p_purchase,
+    p_chain, shortlist, means = (
         np.float64(visit[_EVENTUAL]),
-        p_click,
-        p_choice,
-        listed[2],
-        basket,
         clicks[: len(clicks) * itemised],
         summary[: attributes + 1],
     )
-    offers = offer_features(facts, table, matrix, p_click, p_choice, listed[1], past, considered, layout)
+    moment = moment_features(
+        facts, covariates, p_purchase, p_chain, p_click, p_choice, page_type, basket, shortlist, means
+    )
+    offers = offer_features(facts, table, matrix, p_click, p_choice, ids, past, considered, layout)
     if not raw:
         p_purchase = apply(moment, offers, stage[0], stage[1], chances[:count], chances[count:])
     return p_purchase, context, moment if raw else None, offers if raw else None
