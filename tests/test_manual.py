@@ -12,7 +12,16 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
-OTHER_PROGRAMS_FLAGS = {"--build-arg", "--set", "--timeout", "--events"}  # docker, helm and a benchmark
+# Those of docker, pip, helm and a benchmark.
+OTHER_PROGRAMS_FLAGS = {
+    "--build-arg",
+    "--editable",
+    "--set",
+    "--set-file",
+    "--timeout",
+    "--values",
+    "--events",
+}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
