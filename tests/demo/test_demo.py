@@ -1,4 +1,5 @@
 import re
+import shlex
 import shutil
 import signal
 import tempfile
@@ -44,8 +45,9 @@ def refitting(demo):
 def test_it_scores_a_traveller_live_and_stays_up(sojourn, scratch, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     demo = sojourn.start(*SMALL, "--keep", env={"SOJOURN_DOMAIN": "not-the-demos.toml"})
-    wait_until(lambda: demo.poll() is not None or "psql" in demo.log, "the demo's end", 600)
+    wait_until(lambda: demo.poll() is not None or "promotions" in demo.log, "the demo's end", 600)
     assert "psql" in demo.log, demo.log
+    assert Path(shlex.split(demo.log.splitlines()[-1])[0]).is_file()
     chances = re.findall(r"^ (?:searches|sees|clicks) .*? ([\d.]+)%  ", demo.log, re.MULTILINE)
     assert len(set(chances)) >= 3 and "\n buys " in demo.log
     assert "starts a refit by itself" in demo.log and "Model 1 is live" in demo.log

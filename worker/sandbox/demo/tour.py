@@ -1,6 +1,7 @@
 """The demo's steps, in order."""
 
 import shlex
+import sys
 import time
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from worker.sandbox.demo import traveller
 from worker.sandbox.demo.screen import Screen
-from worker.sandbox.demo.stack import Stack, local_stack
+from worker.sandbox.demo.stack import PYTHON, Stack, local_stack
 from worker.sandbox.simulator import Market, stream
 from worker.sandbox.simulator.trips import DAY
 from worker.store import examples, refits
@@ -123,13 +124,19 @@ def _look_up(stack: Stack, screen: Screen, customer_id: str) -> None:
         screen.table(rows)
 
 
+def _program() -> list[str]:
+    """In full, because the other terminal may not have this environment on its PATH."""
+    script = Path(sys.executable).with_name("sojourn")
+    return [str(script)] if script.exists() else [*PYTHON, "worker"]
+
+
 def _stay(stack: Stack, screen: Screen) -> None:
     try:
         screen.heading("Everything stays up until Ctrl-C. In another terminal:")
         for name, value in stack.settings.items():
             screen.say(f"export {name}={shlex.quote(value)}")
         screen.say('psql "$SOJOURN_DATABASE_URL"')
-        screen.say("sojourn promotions --randomised")
+        screen.say(f"{shlex.join(_program())} promotions --randomised")
         while True:
             time.sleep(3600)
     except KeyboardInterrupt:
