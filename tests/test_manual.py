@@ -66,6 +66,13 @@ def test_command_lines_use_real_commands_and_their_own_flags(page):
         assert set(FLAG.findall(line)) <= flags(command), line
 
 
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_cuts_no_summary_short(name):
+    command = named([name])
+    _, _, summaries = command.get_help(click.Context(command)).partition("Commands:")
+    assert "..." not in summaries
+
+
 @each_page
 def test_flags_named_alone_exist(page):
     commands = [named([name]) for name in COMMANDS]

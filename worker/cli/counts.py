@@ -19,7 +19,7 @@ def settle(pipeline: "Pipeline") -> "Counts":
         waiting = customers.count_stale(connection)
     if not waiting:
         return Counts()
-    with progress(f"Rereading the events of {waiting:,} customers") as tell:
+    with progress(f"Rereading the events of {waiting:,} customer{'s' * (waiting != 1)}") as tell:
         return pipeline.settle(progress=lambda done: tell(min(done / waiting, 1.0)))
 
 

@@ -46,11 +46,18 @@ def _option(name: str, kind: click.ParamType, default: object, words: str, **mor
 @click.option("--variants", is_flag=True, help="Also fit the model without contexts, clicks or cookies.")
 @click.option("--lightgbm/--no-lightgbm", default=True, help="Compare with LightGBM, if it is installed.")
 @_option(
-    "--max-size", click.IntRange(1000, 10**12), 7_000_000, "Offers to read, past which customers are sampled."
+    "--max-size",
+    click.IntRange(1000, 10**12),
+    7_000_000,
+    "Offers, plus 10 an event, past which customers are sampled.",
 )
 @_option("--effort", Number(0.01, 100), 1.0, "Scales the sampler's sweeps.")
 @_option("--seed", click.IntRange(0, 2**31 - 1), 0, "The same seed and events repeat a back-test.")
-@click.option("--threads", type=click.IntRange(1, 256), help="[default: the cores that the CPU quota allows]")
+@click.option(
+    "--threads",
+    type=click.IntRange(1, 256),
+    help="For the fits.  [default: the cores that the CPU quota allows]",
+)
 def command(
     files: tuple[Path, ...],
     database_url: str | None,

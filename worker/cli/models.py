@@ -64,7 +64,7 @@ def _state(row: Any) -> str:
     return "active" if row.active else "retired" if row.activated_at else "refused"
 
 
-@command.command()
+@command.command(short_help="Make any stored model the active one.")
 @click.argument("version", type=click.IntRange(1, 2**31 - 1))
 @database_option
 @domain_option
@@ -74,7 +74,7 @@ def activate(**arguments: Any) -> None:
     _switch(**arguments)
 
 
-@command.command()
+@command.command(short_help="Go back to the last older model that was live.")
 @database_option
 @domain_option
 @_cookies_option

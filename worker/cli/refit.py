@@ -34,12 +34,14 @@ def _setting(name: str, kind: click.ParamType, words: str) -> Any:
 @_setting(
     "seed", click.IntRange(0, 2**32 - 1), "The same seed, events and active model repeat a fit.  [default: 0]"
 )
-@_setting("threads", click.IntRange(1, 256), "[default: the cores that the CPU quota allows]")
+@_setting(
+    "threads", click.IntRange(1, 256), "For the sampler.  [default: the cores that the CPU quota allows]"
+)
 @_setting("effort", Number(0.01, 100), "Scales the sampler's sweeps.  [default: 1]")
 @_setting(
     "max-size",
     click.IntRange(min=1000),
-    "Offers to read, past which customers are sampled.  [default: 7000000]",
+    "Offers, plus 10 an event, past which customers are sampled.  [default: 7000000]",
 )
 @_setting("keep", click.IntRange(min=1), "Earlier models to keep.  [default: 10]")
 @schedule_options

@@ -37,4 +37,4 @@ def rescore_aloud(engine: "Engine", domain: "Domain", everyone: bool = False) ->
 
     with stages() as progress:
         count = rescore(engine, domain, everyone, progress)
-    click.echo(f"Rescored {count:,} customers.")
+    click.echo(f"Rescored {count:,} customer{'s' * (count != 1)}.")

@@ -23,6 +23,7 @@ from worker.cli.options import database_option, domain_option
     default=8000,
     show_default=True,
     show_envvar=True,
+    help="The port to listen on.",
 )
 @click.option(
     "--token",
