@@ -14,5 +14,5 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise SojournError(
-            f"This needs Sojourn's '{extra}' extra ({error}). In a clone, run: pip install '.[{extra}]'"
+            f"This needs Sojourn's '{extra}' extra ({error}). In a clone, run: pip install -e '.[{extra}]'"
         ) from error

@@ -1,9 +1,13 @@
-"""Errors for misspelt names in the files that users write."""
+"""Spelling: plurals in messages, and errors for misspelt names in the files that users write."""
 
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 from worker.errors import SojournError
+
+
+def count(number: float, noun: str) -> str:
+    return f"{number:,.12g} {noun if number == 1 else noun + 's'}"
 
 
 def suggestion(word: str, known: Collection[str]) -> str:

@@ -73,7 +73,7 @@ def test_a_missing_extra_is_named(installed, tmp_path):
         "registry": ["validate", "events.jsonl", "--registry-url", "http://schemas.invalid"],
     }.items():
         result = installed(*arguments, cwd=tmp_path, check=False)
-        assert result.returncode and f"pip install '.[{extra}]'" in result.stderr
+        assert result.returncode and f"pip install -e '.[{extra}]'" in result.stderr
         assert "Traceback" not in result.stderr
 
 

@@ -16,7 +16,7 @@ def test_the_clicks_of_this_visit_count_apart_from_earlier_ones():
     events = [page(0, "a", query, OFFERS), click(5, "a", "o1"), page(2 * HOUR, "b", query, OFFERS)]
     state = scorer.start()
     first, clicked, back = (
-        scorer.inference.expect(state, move)[-1].moment for move in scorer.browse(state, events)
+        scorer.forecaster.evidence(state, move)[-1].moment for move in scorer.browse(state, events)
     )
     repeated = np.r_[clicked[groups == Group.SHORTLIST], clicked[groups == Group.STRUCTURE], 1]
     np.testing.assert_array_equal(clicked[groups == Group.CLICKING], repeated)

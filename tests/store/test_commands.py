@@ -3,6 +3,8 @@
 import gzip
 import json
 import socket
+import subprocess
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -75,7 +77,7 @@ def test_what_came_before_a_broken_file_is_scored(run, engine, tmp_path):
     assert pages(engine) == {"c": 2}
 
 
-def test_another_domain_is_refused_until_it_is_adopted(run, engine, model, tmp_path):
+def test_another_domain_is_refused_until_it_is_adopted(run, engine, database_url, model, tmp_path):
     run("migrate")
     name = write("events.jsonl", [page("c", "p", 0), page("c", "q", 1, {"city": "Oslo", "nights": 9})])
     run("import", name)
@@ -88,7 +90,9 @@ def test_another_domain_is_refused_until_it_is_adopted(run, engine, model, tmp_p
         said = run(*command, domain="new.toml", status=1)
         assert '+ same = ["city", "nights"]' in said and "sojourn migrate --adopt-domain" in said
     run("migrate", "--adopt-domain", domain=None, status=2)
-    run("migrate", "--adopt-domain", domain="new.toml")
+    # In a process of its own, which imports the store only after it has connected.
+    adopt = ["migrate", "--adopt-domain", "--domain", "new.toml", "--database-url", database_url]
+    subprocess.run([sys.executable, "-m", "worker", *adopt], check=True)
     assert sql(engine, "SELECT pages, model_version FROM sojourn.journey_scores") == [(1, None)] * 2
     assert sql(engine, "SELECT active FROM sojourn.models") == [(False,)]
     run("import", name, status=1)

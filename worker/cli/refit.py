@@ -1,5 +1,6 @@
 """`sojourn refit`"""
 
+import logging
 import signal
 from typing import Any
 
@@ -76,6 +77,8 @@ def command(
         with stages() as progress:
             result = refit(engine, domain, Request(wait=not if_due, **chosen), progress)
         click.echo(result.summary if result else "Another refit is running.")
+        if result and if_due:  # nobody reads the output of a refit that a worker spawned
+            logging.getLogger(__name__).info("%s", result.summary, extra={"model_version": result.version})
         rescoring = result is not None
     else:
         click.echo("No refit is due.")

@@ -2,13 +2,15 @@
 
 from datetime import timedelta
 
+from worker.spelling import count
 from worker.status.facts import Refit, Status, Stream
 
 
 def sentences(status: Status) -> list[tuple[str, str]]:
     """A heading and its words, for each thing worth saying."""
     newest = f" The newest is from {status.newest_event:%Y-%m-%d %H:%M %Z}." if status.newest_event else ""
-    stored = f"{status.events:,} events, in {status.journeys:,} journeys of {status.customers:,} customers."
+    journeys = f"{count(status.journeys, 'journey')} of {count(status.customers, 'customer')}"
+    stored = f"{count(status.events, 'event')}, in {journeys}."
     orphans = f"{status.orphans:,} clicks or purchases wait for a page that has not come."
     unscored = f"{status.unscored:,} events are price checks, repeated orders or past a limit."
     lines = [

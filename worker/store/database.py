@@ -13,7 +13,9 @@ from typing import Any
 
 import psycopg
 import sqlalchemy
+from psycopg.adapt import Dumper
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import Format
 from sqlalchemy import Connection, Engine
 from sqlalchemy.engine import ExceptionContext
 
@@ -34,6 +36,22 @@ class Outage(SojournError):
 
 class Conflict(Outage):
     """Postgres undid this transaction in favour of another. It can be run again at once."""
+
+
+class Array:
+    """A parameter that `wire` has put in Postgres's binary format."""
+
+    __slots__ = ("data",)
+
+    def __init__(self, data: bytes | bytearray) -> None:
+        self.data = data
+
+
+class _ArrayDumper(Dumper):
+    format = Format.BINARY
+
+    def dump(self, obj: Array) -> bytes | bytearray:
+        return obj.data
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -76,6 +94,7 @@ def connect(url: str, deadline: float = 600.0, pool_size: int = 5) -> Engine:
     def create() -> _Connection:
         connection = _Connection.connect(prepare_threshold=None, **parameters)
         connection.deadline = deadline
+        connection.adapters.register_dumper(Array, _ArrayDumper)
         _use_readable_styles(connection)
         return connection
 

@@ -9,13 +9,10 @@ from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
-import psycopg
-from psycopg.adapt import Dumper
-from psycopg.pq import Format
 from sqlalchemy import Connection
 
 from model.arrays import Singles
-from worker.store.database import driver
+from worker.store.database import Array, driver
 
 _BOOL, _BYTEA, _INT8, _INT4, _TEXT, _JSON, _FLOAT4, _FLOAT8, _TIMESTAMPTZ = (
     16, 17, 20, 23, 25, 114, 700, 701, 1184,
@@ -26,23 +23,6 @@ _LENGTH = struct.Struct(">i").pack
 _NULL = _LENGTH(-1)
 _NO_REALS = np.empty(0, np.float32)
 Item = TypeVar("Item")
-
-
-class Array:
-    __slots__ = ("data",)
-
-    def __init__(self, data: bytes | bytearray) -> None:
-        self.data = data
-
-
-class _ArrayDumper(Dumper):
-    format = Format.BINARY
-
-    def dump(self, obj: Array) -> bytes | bytearray:
-        return obj.data
-
-
-psycopg.adapters.register_dumper(Array, _ArrayDumper)
 
 
 def rows(connection: Connection, statement: str, *parameters: Any) -> list[Any]:

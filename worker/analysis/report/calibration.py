@@ -10,8 +10,9 @@ from worker.analysis.report.charts import Axis, Plot
 from worker.analysis.report.markup import Section, absent, tag
 from worker.analysis.report.rates import Rate, rate
 from worker.analysis.report.sample import Judged, Sample
-from worker.analysis.report.words import count, percent
+from worker.analysis.report.words import percent
 from worker.fitted import Model
+from worker.spelling import count
 
 _LEAST_IN_GROUP = 50
 _MOST_GROUPS = 10

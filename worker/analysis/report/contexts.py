@@ -11,8 +11,9 @@ from worker.analysis.report.markup import Section, absent, row, table, tag
 from worker.analysis.report.prominence import LEAST_SHARE, prominent
 from worker.analysis.report.rates import Rate, rate
 from worker.analysis.report.sample import LEAST_CUSTOMERS, Sample
-from worker.analysis.report.words import count, percent
+from worker.analysis.report.words import percent
 from worker.fitted import Model
+from worker.spelling import count
 
 ONE_CONTEXT = "The model has one context, so there are no kinds of journey to compare."
 

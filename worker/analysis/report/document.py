@@ -16,8 +16,9 @@ from worker.analysis.report.preferences import preferences
 from worker.analysis.report.returns import returns
 from worker.analysis.report.sample import Sample
 from worker.analysis.report.source import Source
-from worker.analysis.report.words import count, date, percent
+from worker.analysis.report.words import date, percent
 from worker.progress import Stages
+from worker.spelling import count
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _PROVISIONAL = (

@@ -8,12 +8,13 @@ from worker.analysis.report import charts, contexts
 from worker.analysis.report.markup import Content, Section, absent, row, table, tag
 from worker.analysis.report.rates import Z
 from worker.analysis.report.sample import Sample
-from worker.analysis.report.words import amount, count, percent
+from worker.analysis.report.words import amount, percent
 from worker.domain.values import number
 from worker.events.event import Kind
 from worker.fitted import Model
 from worker.journeys.history import Step
 from worker.scoring.scorer import Trace
+from worker.spelling import count
 from worker.training.descriptions import label
 
 _NAMED = 0.02  # the least chance that earns a context a place in the legend

@@ -13,7 +13,8 @@ from worker.analysis.report.charts import Axis, Plot
 from worker.analysis.report.markup import Section, absent, row, table, tag
 from worker.analysis.report.rates import Rate, rate
 from worker.analysis.report.sample import Absence
-from worker.analysis.report.words import count, percent, span
+from worker.analysis.report.words import percent, span
+from worker.spelling import count
 
 _LEAST_RETURNS = 10
 _MARKS = [HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, 180 * DAY]

@@ -21,10 +21,6 @@ def amount(value: float, signed: bool = False, like: float | None = None) -> str
     return f"{value:{'+' * signed}z{style}}".replace("-", "−")
 
 
-def count(number: float, noun: str) -> str:
-    return f"{number:,.12g} {noun if number == 1 else noun + 's'}"
-
-
 def span(seconds: float) -> str:
     unit, length = next((each for each in _UNITS if seconds >= each[1]), _UNITS[-1])
     return count(round(seconds / length, 1 if seconds < 10 * length else None), unit)

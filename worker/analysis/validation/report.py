@@ -6,6 +6,7 @@ from statistics import quantiles
 
 import msgspec
 
+from worker import spelling
 from worker.analysis.validation.behaviour import Behaviour, Journeys
 from worker.analysis.validation.coverage import Coverage
 from worker.analysis.validation.finding import Finding
@@ -125,7 +126,7 @@ def as_text(report: Report) -> str:
 def _journey_lines(journeys: Journeys) -> list[str]:
     count = journeys.count
     lines = [
-        f"  {count:,} journeys of {journeys.customers:,} customers; "
+        f"  {spelling.count(count, 'journey')} of {spelling.count(journeys.customers, 'customer')}; "
         f"{journeys.purchased:,} purchased ({journeys.purchased / count:.1%})",
         f"  Pages: median {journeys.median_pages:g}, most {journeys.most_pages:,}; "
         f"{journeys.single_page / count:.0%} of journeys have only one",
