@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from model.shape import Shape
 from worker.encoding import Encoding
 from worker.events.fields import to_datetime
+from worker.spelling import count
 from worker.training.descriptions import label
 
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
