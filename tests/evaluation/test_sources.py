@@ -48,7 +48,7 @@ def test_files_agree_with_the_database(seed, tmp_path, database_url):
     pipeline.apply(records(events))
     pipeline.settle()
     with engine.connect() as connection:
-        stored = list(sources.from_database(connection, 10**9, 0, quiet).histories)
+        stored = list(sources.from_database(connection, DOMAIN, 10**9, 0, quiet).histories)
     engine.dispose()
     assert any(event.kind is Kind.IDENTIFY for history in stored for event in history)
     assert [

@@ -73,7 +73,7 @@ def test_new_customers_are_held_out_from_the_candidate(site, fitter, monkeypatch
 
 def test_past_the_size_a_seeded_sample_of_whole_customers_is_read(site, fitter):
     def sample(seed):
-        data = site.call(extract.extract, seed, None, 3000, lambda _: None)
+        data = site.call(extract.extract, None, seed, None, 3000, lambda _: None)
         assert data.sampled
         return list(data.training)
 
@@ -89,7 +89,7 @@ def test_a_crawler_does_not_crowd_out_the_sample(site, monkeypatch):
     monkeypatch.setattr(extract, "MAX_CUSTOMER_SIZE", 2000)
     page = guests([0])[0] | {"customer_id": "crawler"}
     site.load([page | {"event_id": n, "page_id": n} for n in range(200)])
-    read = customers_of(site.call(extract.extract, 0, None, extract.MAX_SIZE, lambda _: None).training)
+    read = customers_of(site.call(extract.extract, None, 0, None, extract.MAX_SIZE, lambda _: None).training)
     assert len(read) == 60
     assert "crawler" not in read
 

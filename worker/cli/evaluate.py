@@ -98,7 +98,7 @@ def command(
             with connect(database_url).connect() as connection:
                 connection.execution_options(isolation_level="REPEATABLE READ")
                 settings.check(connection, domain)
-                sample = sources.from_database(connection, max_size, seed, progress)
+                sample = sources.from_database(connection, domain, max_size, seed, progress)
         else:
             sample = sources.from_files(
                 files, domain, Reader(mapping, registry_url), max_size, seed, progress

@@ -46,7 +46,7 @@ class Event(msgspec.Struct, gc=False):
     previous_id: str | None = None
     inferred: bool = False  # made from a table's row, under an id that its producer never gave it
     selected: dict[str, Sequence[Any]] | None = None  # in place of `offers`, if decoded for a `Selection`
-    page: Page | None = None  # set by `condense`
+    page: Page | None = None  # the domain's reading, where it is kept
 
     @property
     def columns(self) -> dict[str, Sequence[Any]]:

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from worker.events.fields import EPOCH, from_datetime
 from worker.events.native import decode
+from worker.events.offers import Selection
 from worker.journeys.hindsight import with_sign_ins
 from worker.journeys.history import Histories
 from worker.progress import Progress
@@ -23,6 +24,7 @@ MIN_HELD_OUT = 50
 MAX_JUDGED = 1_000
 _OFFER_BYTES = 64  # compressed; a page of bulkier offers counts as more
 _CHUNK = 200
+_IDS_ALONE = Selection(())
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Extract:
 
 def extract(
     connection: Connection,
+    selection: Selection | None,
     seed: int,
     seen_until: datetime | None,
     max_size: int,
@@ -56,16 +59,16 @@ def extract(
     apart = set(held_out)
     limit = max_size // EVENT_SIZE + len(apart) + 1
     ids = [each for each in census.shuffled_customers(connection, f"fit {seed} ", limit) if each not in apart]
-    read, sampled = _read(connection, ids, max_size, progress)
+    read, sampled = _read(connection, selection, ids, max_size, progress)
     training = with_sign_ins(read, read.customer_ids, merges.sign_ins_of(connection, read.customer_ids))
     judged_ids = [] if seen_until is None else held_out or ids[:MAX_JUDGED]
-    judged, _ = _read(connection, judged_ids, max_size // 4, lambda _: None)
+    judged, _ = _read(connection, selection, judged_ids, max_size // 4, lambda _: None)
     now = from_datetime(census.newest_event(connection) or EPOCH)
     return Extract(training, sampled, judged, bool(held_out), now)
 
 
 def _read(
-    connection: Connection, ids: list[str], max_size: int, progress: Progress
+    connection: Connection, selection: Selection | None, ids: list[str], max_size: int, progress: Progress
 ) -> tuple[events.Histories, bool]:
     """The leading customers that fit in the size, and whether any were left out."""
     names: list[str] = []
@@ -75,20 +78,20 @@ def _read(
         for customer_id, outline in events.outlines(connection, ids[start : start + _CHUNK]).items():
             history, size = _history(connection, outline)
             if total + size > max_size:
-                return events.Histories(names, compressed), True
+                return events.Histories(names, compressed, selection), True
             if history:
                 names.append(customer_id)
                 compressed.append(history)
                 total += size
         progress(max(total / max_size, min((start + _CHUNK) / len(ids), 1)))
-    return events.Histories(names, compressed), len(names) < len(ids)
+    return events.Histories(names, compressed, selection), len(names) < len(ids)
 
 
 def _history(connection: Connection, outline: events.Outline) -> tuple[list[bytes], int]:
     """A customer's compressed events and their size. Nothing for one past MAX_CUSTOMER_SIZE."""
     history, size = [], 0
     for body in filter(None, events.bodies(connection, outline.heads)):
-        size += EVENT_SIZE + max(len(decode(expand(body)).offer_ids), len(body) // _OFFER_BYTES)
+        size += EVENT_SIZE + max(len(decode(expand(body), _IDS_ALONE).offer_ids), len(body) // _OFFER_BYTES)
         if size > MAX_CUSTOMER_SIZE:
             return [], 0
         history.append(body)

@@ -68,7 +68,12 @@ def refit(engine: Engine, domain: Domain, request: Request, progress: Stages) ->
             rival = previous if previous is not None and previous.variant == variant else None
             seen_until = None if rival is None else models.data_end(rival)
             data = extract(
-                connection, request.seed, seen_until, request.max_size, partial(report, "Reading events")
+                connection,
+                domain.selection,
+                request.seed,
+                seen_until,
+                request.max_size,
+                partial(report, "Reading events"),
             )
         options = Options(request.seed, variant, request.threads, request.effort, first_context_id)
         model = fit(data.training, domain, options, None if request.cold else rival, report, data.now)

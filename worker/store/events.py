@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from worker.events.event import Event, EventKey, Kind
 from worker.events.native import decode
+from worker.events.offers import Selection
 from worker.journeys.tracker import MAX_EVENTS
 from worker.store import wire
 from worker.store.compression import compress_event, expand
@@ -133,7 +134,10 @@ def bodies(connection: Connection, heads: Sequence[Head]) -> Iterator[bytes | No
 class Histories(Sequence[list[Event]]):
     """Each customer's events in order. They stay compressed until a customer is indexed."""
 
-    def __init__(self, customer_ids: list[str], compressed: list[list[bytes]]) -> None:
+    def __init__(
+        self, customer_ids: list[str], compressed: list[list[bytes]], selection: Selection | None = None
+    ) -> None:
+        self._selection = selection
         self.customer_ids = customer_ids
         self._compressed = compressed
 
@@ -146,8 +150,8 @@ class Histories(Sequence[list[Event]]):
     def __getitem__(self, index: slice) -> "Histories": ...
     def __getitem__(self, index: int | slice) -> "list[Event] | Histories":
         if isinstance(index, slice):
-            return Histories(self.customer_ids[index], self._compressed[index])
-        return [decode(expand(body)) for body in self._compressed[index]]
+            return Histories(self.customer_ids[index], self._compressed[index], self._selection)
+        return [decode(expand(body), self._selection) for body in self._compressed[index]]
 
 
 def histories(

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from msgspec.structs import replace
+
 from model.stage.features import Evidence
 from model.stage.fit import Examples
 from model.stage.stage import Stage
 from worker.domain.domain import Domain
-from worker.events.event import SECOND, Event
+from worker.events.event import SECOND, Event, Kind
 from worker.fitted import Model
 from worker.journeys.hindsight import views
 from worker.journeys.history import Histories, follow, shuffled
@@ -26,7 +28,10 @@ def calibrate(model: Model, histories: Histories, domain: Domain, seed: int, pro
     """The model's own stage is not used."""
     scorer, encoding, now = Scorer(domain, model), model.encoding, model.data_end
     examples, count = Examples(encoding.layout, len(encoding.attributes), encoding.covariate_count), 0
-    for customer, events in enumerate(shuffled(histories, seed)):
+    for customer, history in enumerate(shuffled(histories, seed)):
+        events = [
+            replace(each, page=domain.read(each)) if each.kind is Kind.PAGE else each for each in history
+        ]
         results = {
             step.event.key: (journey.purchase is not None, outcome)
             for journey in follow(events, domain).journeys

@@ -37,9 +37,11 @@ class Sample:
     notes: list[str]
 
 
-def from_database(connection: Connection, max_size: int, seed: int, progress: Stages) -> Sample:
+def from_database(
+    connection: Connection, domain: Domain, max_size: int, seed: int, progress: Stages
+) -> Sample:
     """The customers that a refit would read. The connection should hold one snapshot."""
-    data = extract(connection, seed, None, max_size, partial(progress, "Reading events"))
+    data = extract(connection, domain.selection, seed, None, max_size, partial(progress, "Reading events"))
     return Sample(data.training, [_SAMPLED.format(len(data.training))] * data.sampled)
 
 
@@ -81,7 +83,11 @@ def from_files(
     if not histories:
         raise SojournError(" ".join(["The files hold no page, click or purchase that can be used.", *notes]))
     return Sample(
-        with_sign_ins(stored.Histories(list(histories), list(histories.values())), list(histories), sign_ins),
+        with_sign_ins(
+            stored.Histories(list(histories), list(histories.values()), domain.selection),
+            list(histories),
+            sign_ins,
+        ),
         notes,
     )
 
@@ -94,7 +100,7 @@ def _read(
             path, domain, partial(progress, f"Reading {path.name}"), columns=reader.columns
         ):
             try:
-                events = reader.read(raw)
+                events = reader.read(raw, selection=domain.selection)
             except Rejected as cause:
                 rejected[cause.reason] += 1
                 continue
