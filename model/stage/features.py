@@ -30,3 +30,4 @@ class Group(IntEnum):
     PACED_CLICKS = 13
     PRODUCTS = 14
     CLICKING = 15
+    DEPTH = 16

@@ -28,6 +28,7 @@ _GROUPS = (
     + [Group.FUNNEL] * HISTORY
     + [Group.CUSTOMER] * (_FACTS - HISTORY + _OPTIONAL.size + 2)
     + [Group.FUNNEL] * (10 + 2 * _PAGE_TYPES)
+    + [Group.DEPTH] * (2 * _PAGE_TYPES)
     + [Group.CROSSED] * 11
     + [Group.SHORTLIST] * _WORTHS
     + [Group.CLICKING] * (_WORTHS + _STRUCTURAL + 1)
@@ -85,10 +86,10 @@ def moment_features(
     out[at + 4], out[at + 5] = facts[F.visit] > 1, facts[F.pages] > 1
     out[at + 6], out[at + 7] = facts[F.second_leg_clicks] > 0, count == 0
     out[at + 8], out[at + 9] = math.log(max(count, 1)), math.log(best) if count else 0.0
-    out[at + 10 + 2 * min(page_type, _PAGE_TYPES - 1) + int(facts[F.is_click])] = 1.0
-    at += 10 + 2 * _PAGE_TYPES
+    clicked, step = math.log1p(clicks), at + 10 + 2 * min(page_type, _PAGE_TYPES - 1) + int(facts[F.is_click])
+    out[step], out[step + 2 * _PAGE_TYPES] = 1.0, clicked  # what many clicks mean depends on where they led
+    at += 10 + 4 * _PAGE_TYPES
 
-    clicked = math.log1p(clicks)
     for by in (clicked, 1.0 * (clicks > 0), math.log(facts[F.pages]), math.log1p(journeys)):
         out[at], out[at + 1] = structural * by, chain * by
         at += 2

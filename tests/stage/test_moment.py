@@ -9,7 +9,7 @@ from worker.training.fit import Options, fit
 OFFERS = [{"id": f"o{n}", "price": 100 + n, "stars": n, "brand": "x"} for n in range(4)]
 
 
-def test_the_clicks_of_this_visit_count_apart_from_earlier_ones():
+def test_clicks_count_by_their_visit_and_by_the_kind_of_step():
     model = fit([guest(seed) for seed in range(100)], hotels(), Options(effort=0.05))
     scorer, query = Scorer(hotels(), model), {"city": "Oslo", "nights": 2}
     groups = moment_groups(model.encoding.covariate_count, len(model.encoding.attributes))
@@ -20,5 +20,7 @@ def test_the_clicks_of_this_visit_count_apart_from_earlier_ones():
     )
     repeated = np.r_[clicked[groups == Group.SHORTLIST], clicked[groups == Group.STRUCTURE], 1]
     np.testing.assert_array_equal(clicked[groups == Group.CLICKING], repeated)
+    depths = [each[groups == Group.DEPTH] / np.log(2) for each in (first, clicked, back)]
+    np.testing.assert_allclose(depths, [np.zeros(6), np.eye(6)[1], np.eye(6)[0]])
     assert back[groups == Group.SHORTLIST].any()
     assert not first[groups == Group.CLICKING].any() and not back[groups == Group.CLICKING].any()
