@@ -73,7 +73,7 @@ class _Network:
         spread = np.concatenate([part.std(axis=0) for part in sample])
         self._gain = np.where(spread > 1e-6, 1 / np.maximum(spread, 0.2), 0).astype(np.float32)
         self.weights = np.zeros((UNITS, self._gain.size + 2), np.float32)
-        varying = max(np.count_nonzero(self._gain), 1)
+        varying = max(int(np.count_nonzero(self._gain)), 1)
         self.weights[:, :-2] = rng.normal(0, 0.5 / np.sqrt(varying), (UNITS, self._gain.size))
 
     def natural(self, weights: Singles) -> Doubles:
