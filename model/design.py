@@ -13,6 +13,7 @@ import numpy as np
 from model.arrays import MAX_NUMBER, Doubles, Integers, Singles
 from model.jit import kernel
 from model.names import digest, find
+from model.padded import scratch
 
 BINARY, CATEGORY, NUMBER, LOG_GAP = range(4)
 KIND, COLUMN, CENTRE, SCALE, WHOLE = range(5)
@@ -31,7 +32,7 @@ def read(cells: bytes, ids: bytes, levels: Doubles, leg: int, table: Singles, na
     unseen one, then each level's digest.
     """
     count, width = len(table), len(levels)
-    fields, codes = np.frombuffer(cells, np.float64), np.empty(count)
+    fields, codes = np.frombuffer(cells, np.float64), scratch(1, count)[0]
     for field in range(width):
         first, known, unseen = np.uint64(field * count), int(levels[field, 0]), levels[field, 1]
         for offer in range(count):
@@ -84,7 +85,7 @@ def expand(table: Singles, layout: Doubles, attributes: int) -> Singles:
     among all.
     """
     count, width = table.shape[0], np.uint64(layout.shape[0])
-    matrix, adds = np.zeros((count, attributes), np.float32), np.empty(attributes, np.float32)
+    matrix, adds = np.zeros((count, attributes), np.float32), scratch(1, attributes)[0]
     for field in range(layout.shape[0]):
         if layout[field, COLUMN] < 0:
             continue

@@ -197,7 +197,7 @@ class Encoding:
         return self.page_types.index(name) if name in self.page_types else 0
 
     def filters_in(self, names: list[str]) -> list[int]:
-        return [index for index, name in enumerate(self.filters) if name in names] if names else []
+        return [index for index, name in enumerate(self.filters) if name in names]
 
     def read(self, page: Page) -> tuple[Integers, Singles]:
         """A page's offers: their names, and a table of `model.design`."""

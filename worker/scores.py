@@ -1,32 +1,57 @@
-"""What scoring hands to the store, the ranking API and the analyses."""
+"""What scoring hands to the store, the ranking API and the analyses.
+
+Vectors that belong together lie end to end in one array, because each further array costs every event.
+"""
 
 import msgspec
 
 from model.arrays import Singles
 from worker.domain.page import unpack_ids
 
-Own = tuple[Singles, Singles]
-"""The mean and sd of the customer's own part, laid out like `Posterior.mean`."""
-
 
 class Posterior(msgspec.Struct, gc=False):
-    contexts: Singles  # a chance for each of `Model.contexts`
+    values: Singles  # `contexts`, `mean` and `sd`
+    context_count: int
     context_id: int  # the most probable
-    mean: Singles  # per unit of the field, for the leading `Model.attributes`; the rest are references, at 0
-    sd: Singles
+
+    @property
+    def contexts(self) -> Singles:
+        """A chance for each of `Model.contexts`."""
+        return self.values[: self.context_count]
+
+    @property
+    def mean(self) -> Singles:
+        """Per unit of the field, for the leading `Model.attributes`. The rest are references, at 0."""
+        return _half(self.values[self.context_count :], 0)
+
+    @property
+    def sd(self) -> Singles:
+        return _half(self.values[self.context_count :], 1)
 
 
 class Forecast(msgspec.Struct, gc=False):
     p_purchase: float
-    visit: Singles  # `VisitModel.score`
     page_id: str | None  # the journey's latest page that has offers
     ids: bytes  # of its offers, as on a `Page`
-    p_click: Singles
-    p_choice: Singles
+    values: Singles  # `visit`, `p_click` and `p_choice`
+    visit_count: int
 
     @property
     def offer_ids(self) -> list[str]:
         return unpack_ids(self.ids)
+
+    @property
+    def visit(self) -> Singles:
+        """Laid out as `model.visits.scores.Score`."""
+        return self.values[: self.visit_count]
+
+    @property
+    def p_click(self) -> Singles:
+        return _half(self.values[self.visit_count :], 0)
+
+    @property
+    def p_choice(self) -> Singles:
+        return _half(self.values[self.visit_count :], 1)
 
 
 class JourneyScore(msgspec.Struct, gc=False):
@@ -52,9 +77,20 @@ class CustomerScore(msgspec.Struct, gc=False):
     """What a run of one customer's events changed."""
 
     journeys: list[JourneyScore]
-    mean: (
-        Singles | None
-    )  # the customer's own part, laid out like `Posterior.mean`; None before the first model
-    sd: Singles | None
+    own: Singles | None  # `mean` and `sd`; None before the first model
     orphans: int  # in the whole history: clicks and purchases whose page has not come
     unscored: int  # in the whole history: price checks, repeated orders, and events past a limit
+
+    @property
+    def mean(self) -> Singles | None:
+        """The customer's own part, laid out like `Posterior.mean`."""
+        return None if self.own is None else _half(self.own, 0)
+
+    @property
+    def sd(self) -> Singles | None:
+        return None if self.own is None else _half(self.own, 1)
+
+
+def _half(values: Singles, which: int) -> Singles:
+    size = len(values) // 2
+    return values[which * size : (which + 1) * size]

@@ -100,13 +100,13 @@ class Peer(Scorer):
         for number, move in latest.items():
             score = counted(move.tally)
             if journey := state.journeys.get(number):
-                score.forecast = Forecast(0.0, _NOTHING, None, b"[]", _NOTHING, _NOTHING)
+                score.forecast = Forecast(0.0, None, b"[]", _NOTHING, 0)
                 for listing in journey.listings:
                     score.forecast.page_id, score.forecast.ids = listing.page_id, listing.ids
                 self._rows.add(move, journey)
                 self._waiting.append(score.forecast)
             scores.append(score)
-        return CustomerScore(scores, None, None, state.tracker.orphans, state.tracker.unscored)
+        return CustomerScore(scores, None, state.tracker.orphans, state.tracker.unscored)
 
     def predict(self) -> None:
         if not (self._booster and self._waiting):
@@ -116,11 +116,15 @@ class Peer(Scorer):
         purchases = chances[starts[:-1]]
         totals = np.add.reduceat(chances, starts[:-1]) - purchases
         shares = chances / np.repeat(np.maximum(totals, 1e-9), np.diff(starts))
+        # Each moment's rows twice: the chances of a click, then the shares over the journey's own row.
+        sizes, both = np.diff(starts), np.empty(2 * len(chances), np.float32)
+        first = np.arange(len(chances)) + np.repeat(starts[:-1], sizes)
+        both[first + np.repeat(sizes - 1, sizes)], both[first] = shares, chances
         for forecast, chance, start, end in zip(
             self._waiting, purchases.tolist(), starts, starts[1:], strict=False
         ):
             forecast.p_purchase = chance
-            forecast.p_click, forecast.p_choice = chances[start + 1 : end], shares[start + 1 : end]
+            forecast.values = both[2 * start + 1 : 2 * end - 1]
         self._rows, self._waiting = Rows(self._fitted), []
 
     def _observe(self, state: State, move: Move) -> None:

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from model.arrays import Singles
-from model.jit import inlined, kernel
+from model.jit import borrow, inlined, kernel
 from model.lanes import (
     DOUBLING,
     ONE,
@@ -59,12 +59,17 @@ def scatter(theta: Singles, contexts: int, personal: int, moments: Singles, poin
     centres, noise = empty(size + 2, WIDTH), empty(blocks * rows, WIDTH)
     lower, pair = zeroed_scratch(size, size), scratch(2, moments.shape[1])
     weights = moments[size + 1]
-    lanes, loads, owners = scratch(1, WIDTH), zeroed_scratch(1, WIDTH), np.empty(WIDTH, np.uint32)
+    lanes, loads, owners = scratch(1, WIDTH), zeroed_scratch(1, WIDTH), scratch(1, WIDTH)[0].view(np.uint32)
     mass, used = np.float32(0), 0
     for c in range(contexts):
-        lanes[0, c] = 1.0
         if weights[c] > _LEAST_SHARE:
             loads[0, c], owners[used], mass, used = weights[c], c, mass + weights[c], used + 1
+    spare = np.float32(WIDTH - used) / mass
+    for c in range(contexts):  # first the whole lanes that its share earns it
+        more = min(int(loads[0, c] * spare), WIDTH - used) if loads[0, c] > 0 else 0
+        for lane in range(used, used + more):
+            owners[lane] = c
+        lanes[0, c], loads[0, c], used = 1 + more, loads[0, c] / (1 + more), used + more
     for lane in range(used, WIDTH):  # each further lane goes to the context whose lanes weigh most
         best, heaviest = 0, np.float32(0)
         for c in range(contexts):
@@ -133,6 +138,7 @@ def chances(cloud: Cloud, among: Options, buying: Switch, out: Singles) -> float
     When `buying`, the last option is buying nothing: return the chance of a purchase, and give the
     offers' chances on that condition. A point and its mirror image, `up` and `down`, go side by side.
     """
+    cloud, among, out = borrow((cloud, among, out))
     centres, noise, blocks = cloud
     count = len(among[0]) - 1 - buying
     stop, mass, log_count = count * WIDTH, spread(0.0), math.log(count)

@@ -99,7 +99,8 @@ def _learn(
 ) -> None:
     size, contexts = len(model[0]), len(model[1])
     _, sites = choose(model[0], contexts, moments, among, outcome, advantage)
-    remember(size, contexts, moments, among, sites, journey)
+    if len(journey):
+        remember(size, contexts, moments, among, sites, journey)
 
 
 @kernel
@@ -133,14 +134,16 @@ def close(
     theta, doubts, rho, _ = model
     contexts, personal = len(doubts), len(rho) + 1
     attended, posterior = _attended(model, customer), meet(model, customer, journey)
+    closed = customer[: len(attended)]
+    alone = len(customer) == len(closed)
+    kept = journey[: 0 if alone else len(journey)]  # it is needed again only to leave the others out
     for index in range(len(unused)):
-        _filter(model, posterior[0], journey, unused[index], np.bool_(False))
+        _filter(model, posterior[0], kept, unused[index], np.bool_(False))
     if len(considered):
-        _learn(model, posterior[0], journey, _basket(model, considered), bought, 0.0)
+        _learn(model, posterior[0], kept, _basket(model, considered), bought, 0.0)
     summary, collapsed = np.empty(4 * personal + contexts, np.float32), np.empty_like(attended)
     summarise(theta, contexts, attended, posterior, summary, collapsed)
-    closed = customer[: len(attended)]
-    if len(customer) > len(closed):  # the other open journeys must stay out of it
+    if not alone:  # the other open journeys must stay out of it
         summarise(theta, contexts, closed, meet(model, closed, journey), np.empty_like(summary), collapsed)
     for at in range(len(closed)):
         closed[at] = collapsed[at]

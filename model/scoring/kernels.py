@@ -23,10 +23,15 @@ Occasion = tuple[Listed, Integers, int]
 """A click occasion: its list, the journey's clicks before it, and an offer's index, SEARCH or LEAVE."""
 
 Fitted = tuple[
-    Globals, Doubles, bool, tuple[Doubles, Doubles, Doubles, Doubles, float], tuple[Doubles, Doubles], Singles
+    Globals,
+    Doubles,
+    bool,
+    tuple[Doubles, Doubles, Doubles, Doubles, float],
+    tuple[Doubles, Doubles],
+    tuple[Integers, Singles],
 ]
 """The filter's globals; the layout; whether purchases name their offer; the fields of the `VisitModel` and
-of the `Stage`; and the units that `publish` takes."""
+of the `Stage`; and the order and units that `publish` takes."""
 
 _SCORES, _EVENTUAL = len(Score), int(Score.EVENTUAL_PURCHASE)
 
@@ -47,14 +52,14 @@ def learn(model: Globals, layout: Doubles, customer: Singles, journey: Singles, 
 
 
 @kernel
-def publish(summary: Singles, units: Singles, contexts: int, out: Singles) -> int:
-    """Write a belief's summary in the fields' own units, and give its most probable context."""
-    best = first = len(summary) - contexts
-    for at in range(len(summary)):
-        out[at] = summary[at] * units[at]
-    for at in range(first, len(summary)):
-        best = at if summary[at] > summary[best] else best
-    return best - first
+def publish(summary: Singles, order: Integers, units: Singles, contexts: int, out: Singles) -> int:
+    """Write these entries of a belief's summary, contexts first, in these units. Give the likeliest."""
+    best = 0
+    for at in range(len(order)):
+        out[at] = summary[np.uint64(order[at])] * units[at]
+    for at in range(contexts):
+        best = at if out[at] > out[best] else best
+    return best
 
 
 @kernel
@@ -76,7 +81,7 @@ def foresee(
     `out` gets what `publish` writes, the visit's scores, `p_click` and `p_choice`. Gives `p_purchase` and the
     most probable context. If `raw`, the chances are void, and the stage's features follow.
     """
-    model, layout, itemised, visits, stage, units = borrow(fitted)
+    model, layout, itemised, visits, stage, (order, units) = borrow(fitted)
     customer, journey, choice, listed, considered, past, covariates, out = borrow(
         (customer, journey, choice, listed, considered, past, covariates, out)
     )
@@ -97,7 +102,7 @@ def foresee(
     page = _page(listed, clicks, layout, attributes)
     basket = design.basket(considered, layout, attributes, itemised)
     summary, p_purchase, p_click, p_choice = steps.forecast(model, customer, posterior, page, basket)
-    context = publish(summary, units, len(doubts), out)
+    context = publish(summary, order, units, len(doubts), out)
 
     matrix, p_click, p_choice = page[0][:count], p_click[:count], p_choice[:count]
     p_chain, shortlist, means = (

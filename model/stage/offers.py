@@ -10,7 +10,7 @@ from model.facts import F
 from model.jit import inlined, kernel
 from model.lanes import WIDTH, larger, load, store
 from model.names import Click, find
-from model.padded import zeroed_scratch
+from model.padded import scratch, zeroed_scratch
 from model.special import log
 from model.stage.features import Group
 
@@ -212,7 +212,7 @@ def _curves(
         int(layout[field, design.COLUMN]),
         layout[field, design.SCALE],
     )
-    levels = np.empty(count)
+    levels = scratch(1, 2 * count)[0].view(np.float64)
     present, total, lowest, highest = 0, 0.0, math.inf, -math.inf
     for offer in range(count):
         levels[offer] = math.nan

@@ -31,7 +31,7 @@ def refold(
 ) -> tuple[State, CustomerScore]:
     """Fold from a packed state, or the start. An event that the scorer raises on is reported and left out."""
     state = scorer.unpack(saved) if saved else scorer.start()
-    total = CustomerScore([], None, None, 0, 0)
+    total = CustomerScore([], None, 0, 0)
     journeys: dict[str, JourneyScore] = {}
     for number, run in enumerate(_runs(compressed, scorer.domain)):
         fetch = partial(_fetch, connection, {event.key: event for event in run})
@@ -45,8 +45,8 @@ def refold(
             state, scores = _one_by_one(scorer, saved or scorer.pack(scorer.start()), run, fetch, failed)
         for score in scores:
             total.orphans, total.unscored = score.orphans, score.unscored
-            if score.mean is not None:
-                total.mean, total.sd = score.mean, score.sd
+            if score.own is not None:
+                total.own = score.own
             for journey in score.journeys:
                 if earlier := journeys.get(journey.journey_id):
                     journey.posterior = journey.posterior or earlier.posterior

@@ -1,13 +1,12 @@
 """What the model expects of a journey, once `Inference` has seen its latest move."""
 
 from math import nan
-from operator import itemgetter
 from struct import Struct
 from typing import Any
 
 import numpy as np
 
-from model.arrays import Singles
+from model.arrays import Integers, Singles
 from model.dataset import NO_CLICK
 from model.facts import Facts
 from model.online.steps import Globals
@@ -17,13 +16,14 @@ from model.visits.scores import Score
 from worker.fitted import Model
 from worker.journeys.tally import without_history
 from worker.journeys.tracker import Move
-from worker.scores import Forecast, Own, Posterior
+from worker.scores import Forecast, Posterior
 from worker.scoring.considered import NO_NAMES, Listing
 from worker.scoring.state import State
 
 Job = tuple[Forecast, Posterior, tuple[Any, ...]]
 """Blank scores, and the arguments of the kernel that fills them."""
 
+_VISIT_SCORES = len(Score)
 _pack_facts = Struct(f"{len(Facts._fields)}d").pack  # thrice as quick as numpy at reading a named tuple
 
 
@@ -35,31 +35,36 @@ class Forecaster:
         encoding, visits, personal = model.encoding, model.visits, model.draws.shape.personal
         self._customers = model.draws.shape.customers
         self._context_ids = [context.id for context in model.contexts]
-        # A summary is four vectors of preferences, each with an intercept that is not published, then the
-        # contexts' chances. The kernel writes the visit's scores after it, then the offers' chances.
-        self._units = np.ones(4 * personal + len(model.contexts), np.float32)
-        vectors = [slice(at, at + personal - 1) for at in range(0, 4 * personal, personal)]
-        for vector in vectors:
-            self._units[vector] /= encoding.scales
-        self._parts = itemgetter(slice(4 * personal, len(self._units)), *vectors)
-        self._visit = slice(len(self._units), len(self._units) + len(Score))
+        # A summary holds the mean and sd of the journey's preferences and of the customer's own, each with an
+        # intercept that is not published, then the contexts' chances. The scores follow what is published.
+        contexts = len(model.contexts)
+        vectors = np.arange(4 * personal).reshape(4, personal)[:, :-1]
+        self._order: Integers = np.append(4 * personal + np.arange(contexts), vectors)
+        self._units: Singles = np.concatenate(
+            (np.ones(contexts, np.float32), np.tile(1 / encoding.scales, 4))
+        )
+        self._posteriors = slice(contexts + vectors.size // 2)
+        self._owns, self._forecasts = (
+            slice(self._posteriors.stop, len(self._order)),
+            slice(len(self._order), None),
+        )
         self._fitted: kernels.Fitted = (
             filtering,
             encoding.layout,
             encoding.itemised,
             (visits.weights, visits.limits, visits.page_rates, visits.mixture, visits.idle),
             (model.stage.moment, model.stage.offer),
-            self._units,
+            (self._order, self._units),
         )
 
-    def forecast(self, state: State, move: Move, later: list[Job] | None) -> tuple[Forecast, Posterior, Own]:
-        """After a page or click. With `later`, the scores are blank and the state must be left alone, until
-        that list has been through `complete`."""
+    def forecast(
+        self, state: State, move: Move, later: list[Job] | None
+    ) -> tuple[Forecast, Posterior, Singles]:
+        """After a page or click, with `CustomerScore.own` last. With `later`, the scores are blank and the
+        state must be left alone, until that list has been through `complete`."""
         listing, arguments, out = self._arguments(state, move, False)
         page_id, ids = (listing.page_id, listing.ids) if listing else (None, b"[]")
-        first = self._visit.stop
-        middle = (first + len(out)) // 2
-        forecast = Forecast(nan, out[self._visit], page_id, ids, out[first:middle], out[middle:])
+        forecast = Forecast(nan, page_id, ids, out[self._forecasts], _VISIT_SCORES)
         posterior, own = self._posterior(out, 0)
         if later is None:
             self.complete([(forecast, posterior, arguments)])
@@ -79,10 +84,11 @@ class Forecaster:
         assert moment is not None and offers is not None
         return self._posterior(out, context)[0], listing, Evidence(moment, offers)
 
-    def final(self, summary: Singles) -> tuple[Posterior, Own]:
+    def final(self, summary: Singles) -> tuple[Posterior, Singles]:
         """From the summary of a journey that has closed."""
+        out = np.empty(len(self._order), np.float32)
         return self._posterior(
-            summary, kernels.publish(summary, self._units, len(self._context_ids), summary)
+            out, kernels.publish(summary, self._order, self._units, len(self._context_ids), out)
         )
 
     def _arguments(
@@ -94,7 +100,9 @@ class Forecaster:
         journey = state.journeys[number]
         considered, listing = journey.considered, journey.listings[-1] if journey.listings else None
         listed = listing.listed if listing else (considered.table[:0], NO_NAMES, 0, False)
-        out = np.empty(self._visit.stop + (2 * len(listing.names) if listing else 0), np.float32)
+        out = np.empty(
+            len(self._order) + _VISIT_SCORES + (2 * len(listing.names) if listing else 0), np.float32
+        )
         arguments = (
             self._fitted,
             state.belief,
@@ -110,6 +118,6 @@ class Forecaster:
         )
         return listing, arguments, out
 
-    def _posterior(self, published: Singles, context: int) -> tuple[Posterior, Own]:
-        contexts, mean, sd, own_mean, own_sd = self._parts(published)
-        return Posterior(contexts, self._context_ids[context], mean, sd), (own_mean, own_sd)
+    def _posterior(self, published: Singles, context: int) -> tuple[Posterior, Singles]:
+        ids = self._context_ids
+        return Posterior(published[self._posteriors], len(ids), ids[context]), published[self._owns]

@@ -32,7 +32,8 @@ class Inference:
     def observe(self, state: State, move: Move, fetch: Fetch) -> Singles | None:
         """Update the beliefs. For a purchase, return the summary of the journey's final one."""
         tally, event = move.tally, move.event
-        self._learn(state)
+        if state.choice:
+            self._learn(state)
         for expired in move.expired:
             # No score is due, so the other open journeys need not be counted in.
             state.belief, state.attended = self.filter.attend(state.belief, ()), expired.number
@@ -47,10 +48,16 @@ class Inference:
             return self._close(state, tally, move, fetch) if tally.number in state.journeys else None
         if tally.depth == 1 and len(state.journeys) > 1:
             state.attended = -1  # time has passed, and the other journeys are still not bought
-        journey = self._attend(state, tally)
+        if state.attended != tally.number:
+            self._attend(state, tally)
+        journey = state.journeys[tally.number]
         if move.page is None:
             self._click(state, journey, move, fetch)
             return None
+        for index in self.encoding.filters_in(event.filters) if event.filters else ():
+            if index not in journey.filters:
+                journey.filters.append(index)
+                self.filter.filter_used(state.belief, journey.belief, index)
         if move.passed is not None:
             self._choose(state, journey, self._listing(journey, move.passed, fetch), SEARCH)
         if tally.searches != journey.searches:
@@ -60,16 +67,9 @@ class Inference:
             )
         if move.page.size:
             listing = Listing.of(event, move.page, self.encoding)
-            journey.listings = [
-                *(old for old in journey.listings if old.second_leg != listing.second_leg),
-                listing,
-            ]
+            journey.listings = [old for old in journey.listings if old.second_leg != listing.second_leg]
+            journey.listings.append(listing)
             journey.considered.show(listing, self.domain.considered)
-        for index in self.encoding.filters_in(event.filters):
-            if index not in journey.filters:
-                journey.filters.append(index)
-                self._learn(state)
-                self.filter.filter_used(state.belief, journey.belief, index)
         return None
 
     def _begin(self, tally: Tally) -> OpenJourney:
@@ -77,24 +77,16 @@ class Inference:
         belief = self.filter.journey(self.encoding.encode_query(values))
         return OpenJourney(belief, Considered.empty(self.encoding), self.encoding.covariates(values), 1)
 
-    def _attend(self, state: State, tally: Tally) -> OpenJourney:
-        journey = state.journeys[tally.number]
-        if state.attended != tally.number:
-            state.belief = self.filter.attend(state.belief, self._pending(state, tally))
-            state.attended = tally.number
-        return journey
-
-    def _pending(self, state: State, attended: Tally) -> list[Pending]:
-        tracker = state.tracker
-        ages = {each.number: (tracker.totals.last_at - each.started_at) / SECOND for each in tracker.open}
-        others = {number: other for number, other in state.journeys.items() if number != attended.number}
-        shares = (
-            self.model.delays.each_matured([ages[number] for number in others]).tolist() if others else []
-        )
-        return [
-            Pending(other.belief, other.considered.matrix(self.encoding), share)
-            for other, share in zip(others.values(), shares, strict=True)
-        ]
+    def _attend(self, state: State, tally: Tally) -> None:
+        others = {number: other for number, other in state.journeys.items() if number != tally.number}
+        pending = []
+        if others:
+            now = state.tracker.totals.last_at
+            ages = {each.number: (now - each.started_at) / SECOND for each in state.tracker.open}
+            shares = self.model.delays.each_matured([ages[number] for number in others]).tolist()
+            for other, share in zip(others.values(), shares, strict=True):
+                pending.append(Pending(other.belief, other.considered.matrix(self.encoding), share))
+        state.belief, state.attended = self.filter.attend(state.belief, pending), tally.number
 
     def _listing(self, journey: OpenJourney, key: EventKey, fetch: Fetch) -> Listing | None:
         if not journey.listings:
@@ -128,7 +120,9 @@ class Inference:
             state.clicked = names.append(state.clicked, clicked, _REMEMBERED, True)
 
     def _close(self, state: State, tally: Tally, purchase: Move | None, fetch: Fetch) -> Singles:
-        journey = self._attend(state, tally)
+        journey = state.journeys[tally.number]
+        if state.attended != tally.number:
+            self._attend(state, tally)
         if tally.unclicked is not None:
             self._choose(state, journey, self._listing(journey, tally.unclicked, fetch), LEAVE)
             self._learn(state)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from model.arrays import Singles
 from worker import packing
 from worker.domain.domain import Domain
 from worker.events.event import Event, EventKey
@@ -11,7 +12,7 @@ from worker.fitted import Model
 from worker.journeys.history import Journey, gather
 from worker.journeys.tally import Tally
 from worker.journeys.tracker import Move
-from worker.scores import CustomerScore, JourneyScore, Own
+from worker.scores import CustomerScore, JourneyScore
 from worker.scoring.explanation import Explanation
 from worker.scoring.forecaster import Forecaster, Job
 from worker.scoring.inference import Fetch, Inference
@@ -112,8 +113,7 @@ class Scorer:
                     scores[move.tally.number] = score
         if waiting:
             scores[waiting.tally.number], own = self._forecast(state, waiting, later)
-        mean, sd = own or (None, None)
-        return CustomerScore([*scores.values()], mean, sd, state.tracker.orphans, state.tracker.unscored)
+        return CustomerScore([*scores.values()], own, state.tracker.orphans, state.tracker.unscored)
 
     def complete(self, later: list[Job]) -> None:
         if self.forecaster:
@@ -161,7 +161,7 @@ class Scorer:
 
     def _forecast(
         self, state: State, move: Move, later: list[Job] | None = None
-    ) -> tuple[JourneyScore, Own | None]:
+    ) -> tuple[JourneyScore, Singles | None]:
         score, own = counted(move.tally), None
         if self.forecaster:
             score.forecast, score.posterior, own = self.forecaster.forecast(state, move, later)

@@ -1,12 +1,12 @@
 """A row for each journey, with its scores. Whoever writes it holds the customer's lock."""
 
 from collections.abc import Collection, Sequence
+from itertools import chain
 from math import nan
 
 from sqlalchemy import Connection
 
-from model.arrays import Singles
-from worker.scores import JourneyScore
+from worker.scores import Forecast, JourneyScore, Posterior
 from worker.store import wire
 
 _COUNTS = "customer_id started_at last_event_at last_event_id expires_at purchased pages clicks visits"
@@ -37,7 +37,6 @@ _UPSERT = f"""
         unnest(%b::integer[]) clicks, unnest(%b::integer[]) visits, unnest(%b::integer[]) context_id,
         unnest(%b::float8[]) p_purchase, unnest(%b::text[]) page_id, unnest(%b::json[]) offer_ids) new
     ON CONFLICT (journey_id) DO UPDATE SET {", ".join(_CHANGES)}"""
-_ABSENT = (None, None, None)
 
 
 def write(
@@ -49,15 +48,17 @@ def write(
     """`customer_ids` says whose each score is. A journey may appear once."""
     posteriors = [score.posterior for score in scores]
     forecasts = [score.forecast for score in scores]
-    vectors: list[Singles | None] = []
-    for posterior, forecast in zip(posteriors, forecasts, strict=True):
-        vectors += (posterior.contexts, posterior.mean, posterior.sd) if posterior else _ABSENT
-        vectors += (forecast.visit, forecast.p_click, forecast.p_choice) if forecast else _ABSENT
+    parts: list[Posterior | Forecast | None] = list(
+        chain.from_iterable(zip(posteriors, forecasts, strict=True))
+    )
+    leads = [0] * len(parts)
+    leads[0::2] = [each.context_count if each else 0 for each in posteriors]
+    leads[1::2] = [each.visit_count if each else 0 for each in forecasts]
     wire.rows(
         connection,
         _UPSERT,
         model_version,
-        *wire.reals(vectors, 6),
+        *wire.reals([each.values if each else None for each in parts], leads, 2),
         wire.texts([score.journey_id for score in scores]),
         wire.texts(customer_ids),
         wire.times([score.started_at for score in scores]),

@@ -5,7 +5,6 @@ psycopg would dump a list element by element, in Python. A statement must cast e
 
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -87,16 +86,17 @@ def documents(values: Sequence[bytes | None]) -> Array:
     return blobs(values, _JSON)
 
 
-def reals(vectors: Sequence[Singles | None], per_row: int) -> list[Array]:
-    """Postgres has no array of arrays, so each row's vectors go end to end in one `real[]`.
+def reals(runs: Sequence[Singles | None], leads: Sequence[int], per_row: int) -> list[Array]:
+    """Postgres has no array of arrays, so all go end to end in one `real[]`. A row has `per_row` runs, and a
+    run holds three vectors: one of `leads` values, and two of equal length.
 
-    It is followed by `per_row + 1` columns of cuts. Name them flat, c0, c1 and so on, for `vector`.
+    A column of cuts follows for each vector, and one more. Name them flat, c0, c1 and so on, for `vector`.
     """
-    present = [_NO_REALS if vector is None else vector for vector in vectors]
-    cuts = np.fromiter(chain([0], map(len, present)), np.int64).cumsum()
-    count = len(present) // per_row
-    flat = _fixed(np.concatenate(present), ">f4", _FLOAT4)
-    return [flat, *(integers(cuts[first::per_row][:count]) for first in range(per_row + 1))]
+    present = [_NO_REALS if run is None else run for run in runs]
+    halves = (np.fromiter(map(len, present), np.int64) - leads) // 2
+    cuts = np.append(0, np.column_stack((leads, halves, halves)).cumsum())
+    flat, step = _fixed(np.concatenate(present), ">f4", _FLOAT4), 3 * per_row
+    return [flat, *(integers(cuts[first::step][: len(runs) // per_row]) for first in range(step + 1))]
 
 
 def vector(k: int) -> str:
