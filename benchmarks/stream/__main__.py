@@ -39,8 +39,8 @@ _MILLION = 1_000_000
 
 
 class Benchmark:
-    def __init__(self, services: Services, messages: list[Message]) -> None:
-        self._services, self._messages = services, messages
+    def __init__(self, services: Services, messages: list[Message], rounds: int) -> None:
+        self._services, self._messages, self._rounds = services, messages, rounds
         self._offers = sum(message.offers for message in messages)
         self._pages = sum(message.offers > 0 for message in messages)
 
@@ -53,6 +53,10 @@ class Benchmark:
             f"{'':<22}{'events':>8}{'offers':>10}{'worker':>8}{'Postgres':>10}{'events':>8}{'scores':>10}{'MB':>6}\n"
             f"{'':<22}{'a CPU-second':>18}{'CPU µs an event':>18}{'a sec.':>8}{'an event':>10}"
         )
+
+    def warm_up(self) -> None:
+        """The broker compiles its own code during the first run, on the worker's cores."""
+        self._measure("(Warming up)")
 
     def _measure(self, name: str, model: bool = True, **how: int) -> tuple[Cost, dict[str, int]]:
         with site(self._services, model) as place:
@@ -80,11 +84,16 @@ class Benchmark:
         return f"CPU {one.rate / cost.rate - 1:+.0%}, with Postgres {both - 1:+.0%} (target: under +20%)"
 
     def speed(self) -> Iterator[str]:
+        """Sojourn and the peer take turns, since a machine's speed drifts by more than they differ."""
         for cache, cold in (("warm", False), ("cold", True)):
-            ours, _ = self._measure("Sojourn, cold", cold=True) if cold else self._warm
-            theirs, _ = self._measure(f"LightGBM, {cache}", peer=True, cold=cold)
+            ratios = []
+            for _ in range(self._rounds):
+                ours, _ = self._measure(f"Sojourn, {cache}", cold=cold)
+                theirs, _ = self._measure(f"LightGBM, {cache}", peer=True, cold=cold)
+                ratios.append(ours.rate / theirs.rate)
             self._measure(f"No inference, {cache}", model=False, cold=cold)
-            yield f"With a {cache} cache: {ours.rate / theirs.rate:.2f} times the peer's rate (target: 2)"
+            least, median, most = np.quantile(ratios, [0, 0.5, 1])
+            yield f"{cache}: {median:.2f} times the peer's rate, from {least:.2f} to {most:.2f} (target: 2)"
         cost, sizes = self._warm
         parts = ", ".join(f"{name} {size / self._pages:,.0f}" for name, size in sizes.items())
         yield f"Stored: {sum(sizes.values()) / self._pages:,.0f} bytes a page; {parts} (target: under 4,000)"
@@ -182,13 +191,15 @@ PARTS: dict[str, Callable[[Benchmark], Iterator[str]]] = {
 @click.command(help=__doc__)
 @click.argument("parts", metavar="[PART]...", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--events", type=click.IntRange(100), default=50_000, show_default=True)
-def main(parts: tuple[str, ...], events: int) -> None:
+@click.option("--rounds", type=click.IntRange(1), default=3, show_default=True, help="Of `speed`.")
+def main(parts: tuple[str, ...], events: int, rounds: int) -> None:
     messages = workload.messages(events)
     workload.trees()
     Scorer(load("flights"), workload.model()).warm_up()  # so that every worker finds its kernels compiled
     with apache_kafka() as kafka, local_postgres() as postgres, scratch_folder("sojourn-stream-") as folder:
-        benchmark = Benchmark(Services(kafka, postgres, folder), messages)
+        benchmark = Benchmark(Services(kafka, postgres, folder), messages, rounds)
         print(benchmark.heading())
+        benchmark.warm_up()
         findings = [line for part in parts or list(PARTS)[:-1] for line in PARTS[part](benchmark)]
     print("", *findings, sep="\n")
 

@@ -12,7 +12,7 @@ import numpy as np
 from model.arrays import Doubles, Integers, Singles
 from model.jit import borrowing, inlined, kernel
 from model.lanes import WIDTH, Lanes, exp, larger, load, spread, store
-from model.padded import scratch
+from model.padded import scratch, zeroed_scratch
 from model.stage.features import Evidence, Group
 from model.stage.offers import CLICK, LOG_POSITION
 
@@ -60,18 +60,18 @@ def _chance(weights: Doubles, moment: Doubles) -> float:
 
 
 @inlined
-def _utilities(weights: Doubles, inputs: Singles, panel: Singles, shared: int) -> Lanes:
-    """Of the offers whose features are the rows of `panel`. `inputs` has each unit's part from the moment."""
+def _utilities(weights: Doubles, inputs: Singles, panel: Singles, count: int, shared: int) -> Lanes:
+    """Of the offers that begin `panel`'s rows of `count`. `inputs` has each unit's part from the moment."""
     features, total = weights.shape[1] - shared - 2, spread(0.0)
     for unit in range(weights.shape[0]):
         output = weights[unit, weights.shape[1] - 1]
         if output != 0:
             even, odd = spread(inputs[unit]), spread(0.0)  # two sums keep the processor busy
             for feature in range(0, features - 1, 2):
-                even += weights[unit, np.uint64(shared + feature)] * load(panel, feature * WIDTH)
-                odd += weights[unit, np.uint64(shared + feature + 1)] * load(panel, (feature + 1) * WIDTH)
+                even += weights[unit, np.uint64(shared + feature)] * load(panel, feature * count)
+                odd += weights[unit, np.uint64(shared + feature + 1)] * load(panel, (feature + 1) * count)
             if features % 2:
-                even += weights[unit, shared + features - 1] * load(panel, (features - 1) * WIDTH)
+                even += weights[unit, shared + features - 1] * load(panel, (features - 1) * count)
             total += output * larger(even + odd, 0.0 if unit else -1e30)
     return total
 
@@ -95,21 +95,21 @@ def apply(
 ) -> float:
     """Fill in the offers' chances, and give `p_purchase`."""
     (features, count), flat = offers.shape, offers.ravel()
-    inputs, panel, utilities = scratch(2, choices.shape[1]), scratch(features, WIDTH), scratch(2, count)
+    inputs, utilities = scratch(2, choices.shape[1]), zeroed_scratch(2, count)
+    padded = scratch(features + 1, WIDTH).ravel()
     for which in range(2):
         for unit in range(choices.shape[1]):
             used = choices[which, unit, choices.shape[2] - 1] != 0
             inputs[which, unit] = _input(choices[which], unit, moment) if used else 0.0
+    if count < WIDTH:  # lanes past the list's end get what follows it, and are not used
+        for at in range(flat.size + WIDTH):
+            padded[at] = flat[at] if at < flat.size else 0.0
+        flat = padded
     for block in range(0, count, WIDTH):
-        for feature in range(features):
-            at = feature * count + block
-            if at + WIDTH <= len(flat):  # lanes past the list's end get what follows it, and are not used
-                store(panel, feature * WIDTH, load(flat, at))
-            else:
-                for offer in range(WIDTH):
-                    panel[feature, offer] = flat[at + offer] if at + offer < len(flat) else 0.0
+        first = max(min(block, count - WIDTH), 0)  # the last block overlaps the one before
         for which in range(2):
-            store(utilities[which], block, _utilities(choices[which], inputs[which], panel, moment.size))
+            lanes = _utilities(choices[which], inputs[which], flat[first:], count, moment.size)
+            store(utilities[which], first, lanes)
     _share_out(utilities[0], 1.0, p_choice)
     _share_out(utilities[1], _chance(logits[1], moment), p_click)
     return _chance(logits[0], moment)

@@ -107,7 +107,7 @@ class Forecaster:
             self._fitted,
             state.belief,
             journey.belief,
-            choice.occasion if choice else (listed, considered.clicks, NO_CLICK),
+            choice or (listed, considered.clicks, NO_CLICK),
             listed,
             considered.table,
             (considered.clicks, state.clicked, state.bought, number),

@@ -14,7 +14,7 @@ from worker.journeys.history import position
 from worker.journeys.tally import Tally
 from worker.journeys.tracker import Move
 from worker.scoring.considered import Considered, Listing, name_of
-from worker.scoring.state import Choice, OpenJourney, State
+from worker.scoring.state import OpenJourney, State
 
 Fetch = Callable[[EventKey], Event]
 
@@ -100,14 +100,12 @@ class Inference:
 
     def _choose(self, state: State, journey: OpenJourney, listing: Listing | None, outcome: int) -> None:
         if listing is not None and self.shape.clicks:
-            state.choice = Choice(listing, journey.considered.clicks, outcome)
+            state.choice = listing.listed, journey.considered.clicks, outcome
 
     def _learn(self, state: State) -> None:
         if choice := state.choice:
             journey, state.choice = state.journeys[state.attended], None
-            kernels.learn(
-                self.filter.globals, self.encoding.layout, state.belief, journey.belief, choice.occasion
-            )
+            kernels.learn(self.filter.globals, self.encoding.layout, state.belief, journey.belief, choice)
 
     def _click(self, state: State, journey: OpenJourney, move: Move, fetch: Fetch) -> None:
         listing = self._listing(journey, move.page_key, fetch)

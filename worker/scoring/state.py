@@ -26,18 +26,6 @@ class OpenJourney(msgspec.Struct, array_like=True, gc=False):
     filters: list[int] = []  # used so far
 
 
-class Choice(msgspec.Struct, array_like=True, gc=False):
-    """A click occasion of the attended journey."""
-
-    listing: Listing
-    clicks: Integers  # the journey's, before it
-    outcome: int  # an offer's index, SEARCH or LEAVE
-
-    @property
-    def occasion(self) -> Occasion:
-        return self.listing.listed, self.clicks, self.outcome
-
-
 class State(msgspec.Struct, array_like=True):
     """Without a model, only the tracker is filled."""
 
@@ -45,7 +33,7 @@ class State(msgspec.Struct, array_like=True):
     belief: Singles = msgspec.field(default_factory=lambda: np.empty(0, np.float32))
     journeys: dict[int, OpenJourney] = {}  # by the tally's number
     attended: int = -1  # the journey that the customer's belief is arranged around
-    choice: Choice | None = None  # not yet learned from, since a forecast that follows can share the work
+    choice: Occasion | None = None  # not yet learned from: a forecast that follows can share the work
     # Recent offers' names, each with the journey in which it was first clicked, or bought.
     clicked: Integers = _NO_OFFERS
     bought: Integers = _NO_OFFERS
