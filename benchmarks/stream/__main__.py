@@ -10,19 +10,21 @@ growth    table sizes while the same customers are updated again and again
 memory    a worker's size over a million events (only if named)
 
 CPU time is that of all the worker's threads, from when it has compiled and holds its partitions until the
-last offset is committed. Start-up and shutdown are left out. It needs Java 17 and Maven.
+last offset is committed. Start-up and shutdown are left out. Rivals run side by side and take short turns,
+because a machine's speed drifts by more than they differ. It needs Java 17 and Maven.
 """
 
 import resource
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from contextlib import contextmanager
 
 import click
 import msgspec
 import numpy as np
+from scipy.stats import sem
 
 from benchmarks.stream import workload
-from benchmarks.stream.site import Cost, Services, site
+from benchmarks.stream.site import Cost, Services, Site, site
 from benchmarks.stream.workload import Message
 from tests.services.apache_kafka import apache_kafka
 from worker.domain.file import load
@@ -33,6 +35,7 @@ from worker.sandbox.server import scratch_folder
 from worker.scoring.scorer import Scorer
 
 _MB = 1e6
+_TURN = 5_000  # events
 _LATENCY_SECONDS = 15
 _UPDATED, _ROUNDS, _LOOKS = 300, 50, 6  # customers, the events of each between looks, and looks
 _MILLION = 1_000_000
@@ -54,56 +57,53 @@ class Benchmark:
             f"{'':<22}{'a CPU-second':>18}{'CPU µs an event':>18}{'a sec.':>8}{'an event':>10}"
         )
 
-    def warm_up(self) -> None:
-        """The broker compiles its own code during the first run, on the worker's cores."""
-        self._measure("(Warming up)")
-
-    def _measure(self, name: str, model: bool = True, **how: int) -> tuple[Cost, dict[str, int]]:
+    @contextmanager
+    def _started(self, model: bool = True, **how: int) -> Iterator[Site]:
         with site(self._services, model) as place:
             place.start(**how)
-            cost = place.drain(self._messages)
+            yield place
+
+    def _by_turns(self, rivals: dict[str, Site]) -> list[list[Cost]]:
+        """Each rival's cost in each turn. Every round sends the events again, from new customers."""
+        costs: list[list[Cost]] = [[] for _ in rivals]
+        for round_ in range(self._rounds):
+            messages = [_renamed(message, f"round {round_}") for message in self._messages]
+            for start in range(0, len(messages), _TURN):
+                for place, own in zip(rivals.values(), costs, strict=True):
+                    own.append(place.drain(messages[start : start + _TURN]))
+        for (name, place), cost in zip(rivals.items(), map(Cost.of_all, costs), strict=True):
             place.stop()
-            self._show(name, cost, f"{place.scores_written() / cost.events:.0%}" if model else "")
-            return cost, place.sizes()
-
-    def _show(self, name: str, cost: Cost, fresh: str = "") -> None:
-        print(
-            f"{name:<22}{cost.rate:>8,.0f}{self._offers / cost.worker_cpu:>10,.0f}{1e6 / cost.rate:>8.0f}"
-            f"{1e6 * cost.postgres_cpu / cost.events:>10.0f}{cost.events / cost.seconds:>8,.0f}{fresh:>10}"
-            f"{cost.memory / _MB:>6.0f}",
-            flush=True,
-        )
-
-    @cached_property
-    def _warm(self) -> tuple[Cost, dict[str, int]]:
-        return self._measure("Sojourn, warm")
-
-    def _against_one(self, cost: Cost) -> str:
-        one = self._warm[0]
-        both = (cost.worker_cpu + cost.postgres_cpu) / (one.worker_cpu + one.postgres_cpu)
-        return f"CPU {one.rate / cost.rate - 1:+.0%}, with Postgres {both - 1:+.0%} (target: under +20%)"
+            print(
+                f"{name:<22}{cost.rate:>8,.0f}{self._rounds * self._offers / cost.worker_cpu:>10,.0f}"
+                f"{1e6 / cost.rate:>8.0f}{1e6 * cost.postgres_cpu / cost.events:>10.0f}"
+                f"{cost.events / cost.seconds:>8,.0f}{place.scores_written() / cost.events:>10.0%}"
+                f"{cost.memory / _MB:>6.0f}",
+                flush=True,
+            )
+        return costs
 
     def speed(self) -> Iterator[str]:
-        """Sojourn and the peer take turns, since a machine's speed drifts by more than they differ."""
         for cache, cold in (("warm", False), ("cold", True)):
-            ratios = []
-            for _ in range(self._rounds):
-                ours, _ = self._measure(f"Sojourn, {cache}", cold=cold)
-                theirs, _ = self._measure(f"LightGBM, {cache}", peer=True, cold=cold)
-                ratios.append(ours.rate / theirs.rate)
-            self._measure(f"No inference, {cache}", model=False, cold=cold)
-            least, median, most = np.quantile(ratios, [0, 0.5, 1])
-            yield f"{cache}: {median:.2f} times the peer's rate, from {least:.2f} to {most:.2f} (target: 2)"
-        cost, sizes = self._warm
-        parts = ", ".join(f"{name} {size / self._pages:,.0f}" for name, size in sizes.items())
-        yield f"Stored: {sum(sizes.values()) / self._pages:,.0f} bytes a page; {parts} (target: under 4,000)"
-        yield f"Worker: {cost.memory / _MB:.0f} MB (target: under 500)"
+            with (
+                self._started(cold=cold) as sojourn,
+                self._started(peer=True, cold=cold) as peer,
+                self._started(model=False, cold=cold) as idle,
+            ):
+                rivals = {"Sojourn": sojourn, "LightGBM": peer, "No inference": idle}
+                ours, theirs, _ = self._by_turns({f"{name}, {cache}": each for name, each in rivals.items()})
+                sizes = {name: size / self._pages / self._rounds for name, size in sojourn.sizes().items()}
+            ratio = Cost.of_all(ours).rate / Cost.of_all(theirs).rate
+            error = sem([a.rate / b.rate for a, b in zip(ours, theirs, strict=True)])
+            yield f"With a {cache} cache: {ratio:.2f} ± {error:.2f} times the peer's rate (target: 2)"
+            if not cold:
+                parts = ", ".join(f"{name} {size:,.0f}" for name, size in sizes.items())
+                yield f"Stored: {sum(sizes.values()):,.0f} bytes a page; {parts} (target: under 4,000)"
+                yield f"Worker: {Cost.of_all(ours).memory / _MB:.0f} MB (target: under 500)"
 
     def latency(self) -> Iterator[str]:
-        full, _ = self._warm
-        rate = full.events / full.seconds / 2
-        with site(self._services) as place:
-            place.start()
+        with self._started() as place:
+            full = place.drain([_renamed(message, "full") for message in self._messages])
+            rate = full.events / full.seconds / 2
             delays = place.delays(self._messages[: round(rate * _LATENCY_SECONDS)], rate)
         median, p99, worst = 1000 * np.quantile(delays, [0.5, 0.99, 1])
         yield (
@@ -112,42 +112,40 @@ class Benchmark:
         )
 
     def workers(self) -> Iterator[str]:
-        for workers in (2, 4):
-            cost, _ = self._measure(f"{workers} workers", workers=workers)
-            yield f"{workers} workers: {self._against_one(cost)}"
+        with self._started() as one, self._started(workers=2) as two, self._started(workers=4) as four:
+            alone, *groups = self._by_turns({"1 worker": one, "2 workers": two, "4 workers": four})
+        for workers, costs in zip((2, 4), groups, strict=True):
+            yield f"{workers} workers: {_rise(alone, costs)}"
 
     def crowd(self) -> Iterator[str]:
-        with site(self._services) as place:
-            place.start()
-            place.drain(self._messages)
-            place.stop()
-            place.multiply(9)
-            place.start()
-            cost = place.drain(self._messages)
-            customers = place.value("SELECT count(*) FROM sojourn_store.customers")
-        self._show("Ten times stored", cost)
-        yield f"{customers:,} customers stored: {self._against_one(cost)}"
+        with self._started() as few, self._started() as many:
+            many.drain(self._messages)
+            many.stop()
+            many.multiply(9 * self._rounds)
+            many.start()
+            before, after = self._by_turns({"Nobody stored": few, "Ten times stored": many})
+            customers = many.value("SELECT count(*) FROM sojourn_store.customers")
+        yield f"{customers:,} customers stored: {_rise(before, after)}"
 
     def import_(self) -> Iterator[str]:
-        """A file of one event measures the start-up. Unlike `run`, this counts saving the states on exit."""
+        """Both commands are timed from start to exit, less their time for one event."""
         file, spent = self._services.folder / "events.jsonl", []
-        with site(self._services) as place:
-            for part in (self._messages[:1], self._messages[1:2], self._messages[2:]):
+        with site(self._services) as importing, site(self._services) as running:
+            for round_ in range(2 * self._rounds):
+                part = [_renamed(each, round_) for each in self._messages[: None if round_ % 2 else 1]]
                 file.write_bytes(b"".join(message.body + b"\n" for message in part))
-                before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-                place.sojourn("import", file)
-                spent.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
-        rate = len(self._messages) / (spent[2] - spent[1])
-        ratio = rate / self._warm[0].rate
-        yield f"Import: {rate:,.0f} events a CPU-second, {ratio:.2f} times `run` (target: 1)"
+                running.send(part)
+                spent.append([_cpu(importing, "import", file), _cpu(running, "run", "--until-caught-up")])
+        imports, runs = np.mean(spent[1::2], axis=0) - np.mean(spent[0::2], axis=0)
+        rate = len(self._messages) / imports
+        yield f"Import: {rate:,.0f} events a CPU-second, {runs / imports:.2f} times `run` (target: 1)"
 
     def growth(self) -> Iterator[str]:
         """Each customer sees one page again and again, so that only the events should grow."""
         firsts = {message.customer_id: message for message in reversed(self._messages) if message.offers}
         pages = [msgspec.json.decode(message.body) for message in list(firsts.values())[:_UPDATED]]
         sizes = []
-        with site(self._services) as place:
-            place.start()
+        with self._started() as place:
             for start in range(0, _ROUNDS * _LOOKS, _ROUNDS):
                 turns = range(start, start + _ROUNDS)
                 place.drain([_again(page, turn) for turn in turns for page in pages])
@@ -158,12 +156,23 @@ class Benchmark:
     def memory(self) -> Iterator[str]:
         """The same events again and again, each time from new customers."""
         sizes = []
-        with site(self._services) as place:
-            place.start()
+        with self._started() as place:
             for turn in range(-(-_MILLION // len(self._messages))):
                 sizes.append(place.drain([_renamed(message, turn) for message in self._messages]).memory)
         course = ", ".join(f"{size / _MB:.0f}" for size in sizes)
         yield f"Worker, every {len(self._messages):,} events: {course} MB"
+
+
+def _rise(base: list[Cost], other: list[Cost]) -> str:
+    before, after = Cost.of_all(base), Cost.of_all(other)
+    both = (after.worker_cpu + after.postgres_cpu) / (before.worker_cpu + before.postgres_cpu)
+    return f"CPU {before.rate / after.rate - 1:+.0%}, with Postgres {both - 1:+.0%} (target: under +20%)"
+
+
+def _cpu(place: Site, *arguments: object) -> float:
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    place.sojourn(*arguments)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
 def _again(page: dict, turn: int) -> Message:
@@ -172,7 +181,7 @@ def _again(page: dict, turn: int) -> Message:
     return Message(page["customer_id"], len(page["offers"]), msgspec.json.encode(event))
 
 
-def _renamed(message: Message, turn: int) -> Message:
+def _renamed(message: Message, turn: object) -> Message:
     old, new = message.customer_id, f"{message.customer_id}/{turn}"
     return Message(new, message.offers, message.body.replace(f'"{old}"'.encode(), f'"{new}"'.encode()))
 
@@ -191,7 +200,7 @@ PARTS: dict[str, Callable[[Benchmark], Iterator[str]]] = {
 @click.command(help=__doc__)
 @click.argument("parts", metavar="[PART]...", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--events", type=click.IntRange(100), default=50_000, show_default=True)
-@click.option("--rounds", type=click.IntRange(1), default=3, show_default=True, help="Of `speed`.")
+@click.option("--rounds", type=click.IntRange(1), default=2, show_default=True, help="Of the events.")
 def main(parts: tuple[str, ...], events: int, rounds: int) -> None:
     messages = workload.messages(events)
     workload.trees()
@@ -199,7 +208,6 @@ def main(parts: tuple[str, ...], events: int, rounds: int) -> None:
     with apache_kafka() as kafka, local_postgres() as postgres, scratch_folder("sojourn-stream-") as folder:
         benchmark = Benchmark(Services(kafka, postgres, folder), messages, rounds)
         print(benchmark.heading())
-        benchmark.warm_up()
         findings = [line for part in parts or list(PARTS)[:-1] for line in PARTS[part](benchmark)]
     print("", *findings, sep="\n")
 

@@ -53,6 +53,11 @@ class Cost(NamedTuple):
     def rate(self) -> float:
         return self.events / self.worker_cpu
 
+    @classmethod
+    def of_all(cls, costs: Sequence["Cost"]) -> "Cost":
+        *amounts, memories = zip(*costs, strict=True)
+        return cls._make([*map(sum, amounts), max(memories)])
+
 
 class Site:
     def __init__(self, services: Services, name: str) -> None:
@@ -92,13 +97,16 @@ class Site:
         while self.workers:
             self.workers.pop().stop()
 
+    def send(self, messages: Sequence[Message]) -> None:
+        for message in messages:
+            self._produce(message)
+        self._producer.flush()
+
     def drain(self, messages: Sequence[Message]) -> Cost:
         """Produce the messages at once, and wait until they are committed."""
         processes = [psutil.Process(worker.pid) for worker in self.workers]
         before, memory = self._spent(processes), 0
-        for message in messages:
-            self._produce(message)
-        self._producer.flush()
+        self.send(messages)
         while self._committed() != self._sent:
             memory = max(memory, *(process.memory_info().rss for process in processes))
             time.sleep(0.05)
