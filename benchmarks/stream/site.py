@@ -65,6 +65,7 @@ class Site:
         url, bootstrap = services.postgres.url_of(name), services.kafka.bootstrap
         self.connection = psycopg.connect(url, autocommit=True)
         self.workers: list[Process] = []
+        self._copied = 0  # journeys written up to the end of `multiply`
         self._sent: Counter[int] = Counter()
         self._producer = Producer({"bootstrap.servers": bootstrap, "compression.type": "lz4", "log_level": 0})
         self.sojourn = Sojourn(
@@ -152,7 +153,8 @@ class Site:
         """Postgres's own count. It is complete once the workers have stopped."""
         others = "SELECT count(*) FROM pg_stat_activity WHERE datname = %s AND pid <> pg_backend_pid()"
         wait_until(lambda: not self.value(others, self._name), "the workers' connections to close")
-        return self.value("SELECT n_tup_ins + n_tup_upd FROM pg_stat_user_tables WHERE relname = 'journeys'")
+        written = "SELECT n_tup_ins + n_tup_upd FROM pg_stat_user_tables WHERE relname = 'journeys'"
+        return self.value(written) - self._copied
 
     def multiply(self, copies: int) -> None:
         """Replace what is stored with so many copies of it under other ids."""
@@ -166,6 +168,8 @@ class Site:
             )
         self.connection.execute("VACUUM ANALYZE")
         self.connection.execute("CHECKPOINT")
+        self.connection.execute("SELECT pg_stat_force_next_flush()")
+        self._copied = self.scores_written()
 
     def _produce(self, message: Message) -> tuple[int, int]:
         partition = zlib.crc32(message.customer_id.encode()) % PARTITIONS
