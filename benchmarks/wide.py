@@ -100,7 +100,7 @@ class Run:
             "SOJOURN_DOMAIN": str(self._domain),
         }
 
-    def measure(self, effort: float, evaluate: bool) -> None:
+    def measure(self, effort: float) -> None:
         half = len(self._events) // 2
         old, new = self._file("old", self._events[:half]), self._events[half:]
         fitting = "--effort", str(effort), "--threads", "1"
@@ -109,13 +109,12 @@ class Run:
         self._command("validate", old)
         self._command("import", old)
         self._command("refit", *fitting)
+        self._command("evaluate", *fitting)  # before customers have copies, which would leak between folds
         self._score("Sojourn", "worker")
         self._look_up()
         self._rank(next(event for event in reversed(new) if "offers" in event))
         self._command("status")
         self._command("report", "--out", str(self._folder / "report.html"))
-        if evaluate:
-            self._command("evaluate", *fitting)
         self._score("LightGBM", "benchmarks.stream.variant", "--trees", self._trees())
         self._command("erase", "c0")
         self._command("prune", "--keep-days", "1")
@@ -178,13 +177,12 @@ class Run:
 @click.command(help=__doc__)
 @click.argument("names", metavar="[SHOP]...", nargs=-1, type=click.Choice(list(SHOPS)))
 @click.option("--effort", default=0.05, show_default=True, help="Of each fit.")
-@click.option("--evaluate/--no-evaluate", default=True, help="It takes longest.")
-def main(names: tuple[str, ...], effort: float, evaluate: bool) -> None:
+def main(names: tuple[str, ...], effort: float) -> None:
     columns = {}
     for name in names or SHOPS:
         with local_postgres() as postgres, tempfile.TemporaryDirectory() as folder:
             run = Run(SHOPS[name], postgres.url, Path(folder))
-            run.measure(effort, evaluate)
+            run.measure(effort)
             columns[name] = run.figures
     print(f"{'':<26}" + "".join(f"{name:>10}" for name in columns))
     for row in next(iter(columns.values())):
