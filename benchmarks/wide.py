@@ -82,8 +82,8 @@ class Shop(NamedTuple):
 
 SHOPS = {
     "plain": Shop(600, 20, unread=8),
-    "wide": Shop(500, 8, numbers=40, categories=24),
-    "long": Shop(150, 6, offers=1000),
+    "wide": Shop(200, 20, numbers=40, categories=24),
+    "long": Shop(70, 20, offers=1000),
     "heavy": Shop(8, 1200, at_once=24),
 }
 
@@ -109,7 +109,8 @@ class Run:
         self._command("validate", old)
         self._command("import", old)
         self._command("refit", *fitting)
-        self._command("evaluate", *fitting)  # before customers have copies, which would leak between folds
+        # Before customers have copies, which would leak between the baselines' folds.
+        self._command("evaluate", "--test-share", "0.6", *fitting)
         self._score("Sojourn", "worker")
         self._look_up()
         self._rank(next(event for event in reversed(new) if "offers" in event))
