@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 from sqlalchemy import Engine
 
 from worker import kafka
@@ -105,16 +105,23 @@ class Partitions:
             *self._consumer.consume(most - 1, max(0, self._read_at + linger - time.monotonic())),
         ]
         self._read_at = time.monotonic()
-        topic, claims = self.topic, self.claims
+        topic, claims, rewound = self.topic, self.claims, set()
         for message in messages:
             if message.error() is not None:
                 self._notice(message, batch)
                 continue
             partition, offset = message.partition(), message.offset()
-            if partition in claims and offset is not None:
-                batch.records.append(Record(message.value(), topic, partition, offset, message.headers()))
-                batch.targets[partition] = offset + 1
-                batch.produced.append(message.timestamp()[1])
+            if partition not in claims or offset is None:
+                continue
+            if offset < self._next(partition, batch):
+                rewound.add(partition)
+                continue
+            batch.records.append(Record(message.value(), topic, partition, offset, message.headers()))
+            batch.targets[partition] = offset + 1
+            batch.produced.append(message.timestamp()[1])
+        for partition in rewound:
+            with suppress(KafkaException):  # it only spares reading the old records
+                self._consumer.seek(TopicPartition(topic, partition, self._next(partition, batch)))
         return batch
 
     def applied(self, targets: Mapping[int, int]) -> None:
@@ -135,18 +142,20 @@ class Partitions:
             with suppress(KafkaException):
                 self._consumer.commit(offsets=moved, asynchronous=True)
 
+    def _next(self, partition: int, batch: Batch) -> int:
+        return batch.targets.get(partition) or self.claims[partition].next_offset
+
     def _notice(self, message: Message, batch: Batch) -> None:
         error, partition = message.error(), message.partition()
         assert error is not None
         if error.code() == KafkaError._PARTITION_EOF:
             # Transaction markers, aborted records and compaction leave a gap after the last record.
             end = message.offset() or 0
-            if partition in self.claims and end > self.claims[partition].next_offset:
+            if partition in self.claims and end > self._next(partition, batch):
                 batch.targets[partition] = end
         elif error.code() in _OUT_OF_RANGE:
             if partition in self.claims:
-                offset = batch.targets.get(partition, self.claims[partition].next_offset)
-                self._loss = losses.lost(self.topic, partition, offset)
+                self._loss = losses.lost(self.topic, partition, self._next(partition, batch))
         elif error.fatal() or error.code() in (KafkaError._FATAL, *_DENIED, *_MISCONFIGURED):
             raise SojournError(
                 f"Kafka refused this consumer: {kafka.explain(error, self._settings)}. Check the "
@@ -176,4 +185,6 @@ class Partitions:
             log.info("Gave up partitions %s.", numbers)
 
     def _named(self, numbers: Iterable[int]) -> list[TopicPartition]:
-        return [TopicPartition(self.topic, number, OFFSET_END) for number in numbers]
+        """librdkafka can apply an assignment's offset after a later seek (its issue 2256). At the end, that
+        would skip records. At the beginning it repeats them, which `read` notices."""
+        return [TopicPartition(self.topic, number, OFFSET_BEGINNING) for number in numbers]
