@@ -73,7 +73,7 @@ class Model:
     def from_bytes(blob: bytes) -> "Model":
         try:
             version, body = packing.decoder(tuple[int, msgspec.Raw]).decode(zstandard.decompress(blob))
-            if version > FORMAT:
+            if version != FORMAT:
                 raise SojournError(
                     f"The stored model has format {version}, from a later release. Upgrade Sojourn."
                 )

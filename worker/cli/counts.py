@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from worker.cli.progress import progress
+from worker.spelling import count
 
 if TYPE_CHECKING:
     from worker.ingest import Counts, Pipeline
@@ -19,7 +20,7 @@ def settle(pipeline: "Pipeline") -> "Counts":
         waiting = customers.count_stale(connection)
     if not waiting:
         return Counts()
-    with progress(f"Rereading the events of {waiting:,} customer{'s' * (waiting != 1)}") as tell:
+    with progress(f"Rereading the events of {count(waiting, 'customer')}") as tell:
         return pipeline.settle(progress=lambda done: tell(min(done / waiting, 1.0)))
 
 
@@ -28,7 +29,7 @@ def print_counts(counts: "Counts") -> None:
     click.echo(f"{counts.duplicate:>12,}  duplicate")
     for outcome, reasons in (("skipped", counts.skipped), ("rejected", counts.rejected)):
         click.echo(f"{reasons.total():>12,}  {outcome}")
-        for reason, count in reasons.most_common():
-            click.echo(f"{count:>16,}  {reason}")
+        for reason, times in reasons.most_common():
+            click.echo(f"{times:>16,}  {reason}")
     if counts.rejected:
         click.echo("The rejected records are in the view sojourn.rejected_events.")

@@ -6,6 +6,7 @@ import click
 
 from worker.cli.options import database_option, domain_option
 from worker.cli.progress import stages
+from worker.spelling import count
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine
@@ -36,5 +37,5 @@ def rescore_aloud(engine: "Engine", domain: "Domain", everyone: bool = False) ->
     from worker.refit.rescoring import rescore
 
     with stages() as progress:
-        count = rescore(engine, domain, everyone, progress)
-    click.echo(f"Rescored {count:,} customer{'s' * (count != 1)}.")
+        done = rescore(engine, domain, everyone, progress)
+    click.echo(f"Rescored {count(done, 'customer')}.")

@@ -24,14 +24,12 @@ class Derive:
             ) from error
         if not callable(self.function):
             raise SojournError(f'derive = {name!r} is not a function. Name it as "module:function".')
-        reads, self._unset = (
-            getattr(self.function, "reads", None),
-            dict.fromkeys(getattr(self.function, "adds", ()), ()),
-        )
-        if isinstance(reads, str) or isinstance(getattr(self.function, "adds", ()), str):
+        reads, adds = getattr(self.function, "reads", None), getattr(self.function, "adds", ())
+        if isinstance(reads, str) or isinstance(adds, str):
             raise SojournError(
                 f"`reads` and `adds` of derive = {name!r} must be lists of field names, not text."
             )
+        self._unset = dict.fromkeys(adds, ())
         self.needs = None if reads is None else set(fields).difference(self._unset).union(reads)
         """What must be read from offers to give `fields`, if the function says which it reads."""
 

@@ -32,8 +32,7 @@ class Inference:
     def observe(self, state: State, move: Move, fetch: Fetch) -> Singles | None:
         """Update the beliefs. For a purchase, return the summary of the journey's final one."""
         tally, event = move.tally, move.event
-        if state.choice:
-            self._learn(state)
+        self._learn(state)
         for expired in move.expired:
             # No score is due, so the other open journeys need not be counted in.
             state.belief, state.attended = self.filter.attend(state.belief, ()), expired.number
@@ -48,9 +47,7 @@ class Inference:
             return self._close(state, tally, move, fetch) if tally.number in state.journeys else None
         if tally.depth == 1 and len(state.journeys) > 1:
             state.attended = -1  # time has passed, and the other journeys are still not bought
-        if state.attended != tally.number:
-            self._attend(state, tally)
-        journey = state.journeys[tally.number]
+        journey = self._attend(state, tally)
         if move.page is None:
             self._click(state, journey, move, fetch)
             return None
@@ -77,7 +74,13 @@ class Inference:
         belief = self.filter.journey(self.encoding.encode_query(values))
         return OpenJourney(belief, Considered.empty(self.encoding), self.encoding.covariates(values), 1)
 
-    def _attend(self, state: State, tally: Tally) -> None:
+    def _attend(self, state: State, tally: Tally) -> OpenJourney:
+        if state.attended != tally.number:
+            state.belief = self.filter.attend(state.belief, self._pending(state, tally))
+            state.attended = tally.number
+        return state.journeys[tally.number]
+
+    def _pending(self, state: State, tally: Tally) -> list[Pending]:
         others = {number: other for number, other in state.journeys.items() if number != tally.number}
         pending = []
         if others:
@@ -86,7 +89,7 @@ class Inference:
             shares = self.model.delays.each_matured([ages[number] for number in others]).tolist()
             for other, share in zip(others.values(), shares, strict=True):
                 pending.append(Pending(other.belief, other.considered.matrix(self.encoding), share))
-        state.belief, state.attended = self.filter.attend(state.belief, pending), tally.number
+        return pending
 
     def _listing(self, journey: OpenJourney, key: EventKey, fetch: Fetch) -> Listing | None:
         if not journey.listings:
@@ -118,9 +121,7 @@ class Inference:
             state.clicked = names.append(state.clicked, clicked, _REMEMBERED, True)
 
     def _close(self, state: State, tally: Tally, purchase: Move | None, fetch: Fetch) -> Singles:
-        journey = state.journeys[tally.number]
-        if state.attended != tally.number:
-            self._attend(state, tally)
+        journey = self._attend(state, tally)
         if tally.unclicked is not None:
             self._choose(state, journey, self._listing(journey, tally.unclicked, fetch), LEAVE)
             self._learn(state)
