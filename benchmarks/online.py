@@ -6,8 +6,7 @@ from collections import defaultdict
 import click
 import numpy as np
 
-from model.online.filter import Pending
-from tests.online.dense import Filter
+from tests.online.dense import Filter, Pending
 from tests.online.errors import errors_against_mcmc
 from tests.online.worlds import FLIGHTS, HOTELS, PANEL, World, follow, make_customer, make_draws
 from worker import cpus

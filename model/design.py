@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from model.arrays import MAX_NUMBER, Doubles, Integers, Singles
-from model.jit import kernel
-from model.names import digest, find
+from model.jit import borrow, kernel, view, viewing
+from model.names import digest
 from model.padded import scratch
 
 BINARY, CATEGORY, NUMBER, LOG_GAP = range(4)
@@ -20,17 +20,36 @@ KIND, COLUMN, CENTRE, SCALE, WHOLE = range(5)
 FIRST_LEG, LONE_SECOND_LEG = -1, -2
 
 _MOST_DEVIATIONS = 8.0
-_APART = 0x2545F4914F6CDD1D  # sets the names of different legs apart
+
+
+def packed_size(offers: int, fields: int) -> int:
+    """A packed list is its offers' names, then its table."""
+    return offers * (8 + 4 * (fields + 1))
+
+
+@viewing
+def unpack(packed: bytearray, fields: int) -> tuple[Integers, Singles]:
+    """Inside kernels."""
+    count = np.int64(np.uint32(len(packed)) // np.uint32(8 + 4 * (fields + 1)))
+    return view(packed, 0, (count,), np.int64), view(packed, 8 * count, (count, fields + 1), np.float32)
+
+
+def table_of(packed: bytearray, fields: int) -> Singles:
+    """Outside kernels."""
+    count = len(packed) // packed_size(1, fields)
+    return np.ndarray((count, fields + 1), np.float32, packed, 8 * count)
 
 
 @kernel
-def read(cells: bytes, ids: bytes, levels: Doubles, leg: int, table: Singles, names: Integers) -> None:
-    """Fill a table from [field, offer] doubles, in which a category is its level's digest, and its rows'
-    names from a JSON array of ids.
+def read(cells: bytes, ids: bytes, levels: Doubles, leg: int, packed: bytearray) -> None:
+    """Fill a packed list from [field, offer] doubles, in which a category is its level's digest, and from a
+    JSON array of ids.
 
     A row of `levels` holds the field's number of levels, or -1 if it is no category, then the code for an
     unseen one, then each level's digest.
     """
+    cells, ids, levels, packed = borrow((cells, ids, levels, packed))
+    names, table = unpack(packed, len(levels))
     count, width = len(table), len(levels)
     fields, codes = np.frombuffer(cells, np.float64), scratch(1, count)[0]
     for field in range(width):
@@ -47,34 +66,6 @@ def read(cells: bytes, ids: bytes, levels: Doubles, leg: int, table: Singles, na
     for offer in range(count):
         table[offer, width] = leg
     digest(ids, names)
-
-
-@kernel
-def merge(
-    table: Singles, names: Integers, offers: Singles, listed: Integers, start: int, stop: int, leg: int
-) -> tuple[Singles, Integers, int]:
-    """Write a run of a list's offers into a table, in place unless it must grow. An offer of the same name
-    and leg is replaced. Gives the table, its rows' names, and the row of the last offer."""
-    stop, (count, width) = min(stop, listed.size), table.shape
-    known, rows = np.empty(count + stop - start, np.int64), np.empty(stop - start, np.int64)
-    for row in range(count):
-        known[row] = names[row]
-    for offer in range(start, stop):
-        name = known[count] = np.int64(listed[offer]) + (leg - FIRST_LEG) * _APART
-        row = find(known, count, int(name))
-        rows[offer - start] = count if row < 0 else row
-        count += row < 0
-    if count > len(table):
-        before, table, names = table.ravel(), np.empty((count, width), np.float32), known[:count].copy()
-        after = table.ravel()
-        for at in range(before.size):
-            after[at] = before[at]
-    for offer in range(start, stop):
-        place = np.uint64(rows[offer - start])
-        for field in range(width - 1):
-            table[place, field] = offers[np.uint64(offer), field]
-        table[place, width - 1] = leg
-    return table, names, rows[-1]
 
 
 @kernel
@@ -120,11 +111,3 @@ def expand(table: Singles, layout: Doubles, attributes: int) -> Singles:
             for at in range(attributes):
                 matrix[offer, at] += adds[at] * matrix[partner, at]
     return matrix
-
-
-@kernel
-def basket(considered: Singles, layout: Doubles, attributes: int, itemised: bool) -> Singles:
-    """The alternatives of the purchase occasion: one blank offer, where none is known."""
-    if len(considered) and itemised:
-        return expand(considered, layout, attributes)
-    return np.zeros((1, attributes), np.float32)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import llvmlite.binding
 import numba
-from numba.core import types
+from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -75,8 +75,13 @@ def inlined(function: Function) -> Function:
     return _compile(function, _nrt=False, forceinline=True)
 
 
+def viewing(function: Function) -> Function:
+    """Like `inlined`, for a helper that returns a `view`. numba allows that only with reference counts."""
+    return _compile(function, _nrt=True, forceinline=True)
+
+
 def _uncounted(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if isinstance(kind, types.Array):
+    if isinstance(kind, types.Buffer):
         array = context.make_array(kind)(context, builder, value)
         array.meminfo = array.meminfo.type(None)
         return array._getvalue()
@@ -98,3 +103,25 @@ borrow: Any = intrinsic(_borrow)
 
 Only for a kernel's own arguments, which its caller keeps alive. Nothing made from the result may be returned.
 """
+
+
+def _view(_: Any, buffer: Any, offset: Any, shape: Any, dtype: Any) -> Any:
+    kind = types.Array(dtype.dtype, len(shape), "C")
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        start = builder.gep(context.make_array(buffer)(context, builder, values[0]).data, [values[1]])
+        array, sizes = context.make_array(kind)(context, builder), cgutils.unpack_tuple(builder, values[2])
+        strides = [values[1].type(kind.dtype.bitwidth // 8)]
+        for size in sizes[:0:-1]:
+            strides.insert(0, builder.mul(strides[0], size))
+        data = builder.bitcast(start, array.data.type)
+        context.populate_array(
+            array, data=data, shape=sizes, strides=strides, itemsize=strides[-1], meminfo=None
+        )
+        return array._getvalue()
+
+    return kind(buffer, types.int64, types.UniTuple(types.int64, len(shape)), dtype), lower
+
+
+view: Any = intrinsic(_view)
+"""`view(buffer, offset, shape, dtype)`: bytes as an array, unchecked and borrowed. The offset is in bytes."""

@@ -10,7 +10,7 @@ from operator import call
 import numpy as np
 
 from model import design
-from model.arrays import Doubles, Integers, Singles
+from model.arrays import Doubles, Singles
 from model.shape import QueryKind, Shape
 from worker.domain.cells import digest
 from worker.domain.page import Page, Value
@@ -106,8 +106,8 @@ def _packer(field: Field, numbers: Callable[[Field, Value], list[float]]) -> _Pa
     )
 
 
-def _doubles(packers: list[_Packer], values: list[Value]) -> Doubles:
-    return np.frombuffer(bytearray().join(map(call, packers, values)))
+def _doubles(packers: list[_Packer], values: list[Value]) -> bytearray:
+    return bytearray().join(map(call, packers, values))
 
 
 @dataclass(frozen=True)
@@ -167,9 +167,10 @@ class Encoding:
         )
 
     def encode_query(self, values: list[Value]) -> Doubles:
-        return _doubles(self._variables, values)
+        return np.frombuffer(_doubles(self._variables, values))
 
-    def covariates(self, values: list[Value]) -> Doubles:
+    def covariates(self, values: list[Value]) -> bytearray:
+        """As doubles."""
         return _doubles(self._covariates, values)
 
     @cached_property
@@ -199,15 +200,19 @@ class Encoding:
     def filters_in(self, names: list[str]) -> list[int]:
         return [index for index, name in enumerate(self.filters) if name in names]
 
-    def read(self, page: Page) -> tuple[Integers, Singles]:
-        """A page's offers: their names, and a table of `model.design`."""
+    def read(self, page: Page) -> bytearray:
+        """A page's offers, as a packed list of `model.design`."""
+        packed = bytearray(design.packed_size(page.size, len(self.offer)))
         leg = design.LONE_SECOND_LEG if page.second_leg else design.FIRST_LEG
-        names, table = np.empty(page.size, np.int64), np.empty((page.size, len(self.offer) + 1), np.float32)
-        design.read(page.cells, page.ids, self._levels, leg, table, names)
-        return names, table
+        design.read(page.cells, page.ids, self._levels, leg, packed)
+        return packed
+
+    def unpack(self, packed: bytearray) -> Singles:
+        """A packed list's table."""
+        return design.table_of(packed, len(self.offer))
 
     def table(self, page: Page) -> Singles:
-        return self.read(page)[1]
+        return self.unpack(self.read(page))
 
     def blank(self) -> Singles:
         """A table of one offer about which nothing is known."""

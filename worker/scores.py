@@ -7,6 +7,7 @@ import msgspec
 
 from model.arrays import Singles
 from worker.domain.page import unpack_ids
+from worker.journeys.tally import Tally
 
 
 class Posterior(msgspec.Struct, gc=False):
@@ -94,3 +95,18 @@ class CustomerScore(msgspec.Struct, gc=False):
 def _half(values: Singles, which: int) -> Singles:
     size = len(values) // 2
     return values[which * size : (which + 1) * size]
+
+
+def counted(tally: Tally) -> JourneyScore:
+    """A journey's row, without the model's scores."""
+    return JourneyScore(
+        tally.journey_id,
+        tally.started_at,
+        tally.last_event_at,
+        tally.last_event_id,
+        tally.expires_at,
+        tally.purchased,
+        tally.pages,
+        tally.clicks,
+        tally.visits,
+    )

@@ -11,17 +11,18 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 
-from model.arrays import Doubles, Singles
+from model.arrays import Singles
 from worker.domain.domain import Domain
+from worker.domain.page import Page
 from worker.events.event import Event
 from worker.fitted import Model
 from worker.journeys.history import Histories, data_end, follow
 from worker.journeys.outcomes import outcomes
 from worker.journeys.tracker import Move
-from worker.scores import CustomerScore, Forecast
-from worker.scoring.considered import NO_NAMES, Considered, Listing
+from worker.scores import CustomerScore, Forecast, counted
 from worker.scoring.inference import Fetch
-from worker.scoring.scorer import Archive, Scorer, counted
+from worker.scoring.listing import Listing
+from worker.scoring.scorer import Archive, Scorer
 from worker.scoring.state import OpenJourney, State
 
 TREES, LEAVES = 100, 31
@@ -34,13 +35,14 @@ class Rows:
     """The trees' input, gathered one moment at a time and built for all of them at once."""
 
     def __init__(self, model: Model) -> None:
-        self._blank = model.encoding.blank()
+        self._blank = model.encoding.blank().tobytes()
+        self._width = len(model.encoding.offer) + 1
         self._numeric = [
             index for index, field in enumerate(model.encoding.offer) if field.kind in ("number", "log_gap")
         ]
-        self._tables: list[Singles] = []
+        self._tables: list[bytes | bytearray] = []
         self._facts: list[Sequence[float]] = []
-        self._queries: list[Doubles] = []
+        self._queries: list[bytearray] = []
         self._clicked: list[int] = []
         self.starts = [0]  # of each moment's rows: the journey's own, then its offers'
 
@@ -52,21 +54,23 @@ class Rows:
         end = self.starts[-1] + 1
         for listing in journey.listings:
             ids = listing.offer_ids if move.tally.clicked else []
-            self._tables.append(listing.table)
+            self._tables.append(listing.listed[0][8 * listing.size :])  # less the names
             self._clicked += [end + ids.index(offer_id) for offer_id in move.tally.clicked if offer_id in ids]
-            end += len(listing.table)
+            end += listing.size
         self.starts.append(end)
 
     def matrix(self) -> Singles:
         """An offer's fields, its numbers' gaps to the list's lowest, its place, whether it was clicked, and
         the moment's facts and query."""
-        starts, sizes, table = self.starts[:-1], np.diff(self.starts), np.concatenate(self._tables)
+        starts, sizes = self.starts[:-1], np.diff(self.starts)
+        table = np.frombuffer(b"".join(self._tables), np.float32).reshape(-1, self._width)
+        queries = np.frombuffer(b"".join(self._queries)).reshape(len(starts), -1)
         numbers = table[:, self._numeric]
         gaps = numbers - np.repeat(np.fmin.reduceat(numbers, starts), sizes, axis=0)
         marks = np.zeros((len(table), 2), np.float32)
         marks[:, 0] = np.arange(len(table)) - np.repeat(starts, sizes)
         marks[self._clicked, 1] = 1
-        moments = np.hstack((self._facts, self._queries), dtype=np.float32)
+        moments = np.hstack((self._facts, queries), dtype=np.float32)
         return np.hstack((table, gaps, marks, np.repeat(moments, sizes, axis=0)))
 
 
@@ -77,13 +81,12 @@ class Peer(Scorer):
         super().__init__(domain, None)
         self._fitted, self._encoding = model, model.encoding
         self._booster = lightgbm.Booster(model_file=trees) if trees else None
-        self._unused = Considered.empty(model.encoding)
         self._rows = Rows(model)
         self._waiting: list[Forecast] = []
 
     def warm_up(self) -> None:
         super().warm_up()
-        self._encoding.blank()
+        self._encoding.read(Page(None, "", False, 0, b"[]", b""))
 
     def follow(self, state: State, events: Sequence[Event], fetch: Fetch) -> Iterator[Move]:
         archive = Archive(state, events, fetch)
@@ -137,14 +140,11 @@ class Peer(Scorer):
         if journey is None or journey.searches != tally.searches:
             query = self._encoding.covariates(tally.search.values)
             listings = journey.listings if journey else []
-            journey = OpenJourney(_NOTHING, self._unused, query, tally.searches, listings)
+            journey = OpenJourney(bytearray(), query, tally.searches, listings)
             state.journeys[tally.number] = journey
         event, page = move.event, move.page
         if page.size:
-            table = self._encoding.table(page)
-            journey.listings = [
-                Listing(event.key, event.page_id, 0, page.second_leg, page.ids, NO_NAMES, table)
-            ]
+            journey.listings = [Listing.of(event, page, self._encoding)]
 
 
 def train(histories: Histories, domain: Domain, model: Model) -> bytes:

@@ -9,11 +9,11 @@ rank-one update serves them all.
 
 import numpy as np
 
-from model.arrays import Singles
+from model.arrays import Index, Singles
 from model.jit import inlined, kernel
 from model.lanes import WIDTH, Lanes, exp, larger, load, spread, store, total, where
 from model.online.journey import SCALE, SITE, TAU, WIDENING
-from model.online.matrices import Index, add_outer, leading
+from model.online.matrices import add_outer, leading
 from model.online.options import Options, utility
 from model.online.posterior import normalised
 from model.padded import scratch, zeros

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from model.arrays import Singles
+from model.arrays import Singles, Switch
 from model.jit import borrow, inlined, kernel
 from model.lanes import (
     DOUBLING,
@@ -26,7 +26,7 @@ from model.lanes import (
     store,
     total,
 )
-from model.online.matrices import Switch, factorise, multiply
+from model.online.matrices import factorise, multiply
 from model.online.options import Options
 from model.padded import empty, scratch, zeroed_scratch
 from model.special import log, normal_cdf

@@ -8,10 +8,9 @@ customer, so it counts once whichever Gaussian it meets. Λ is shared, which lea
 
 import numpy as np
 
-from model.arrays import Doubles, Integers, Singles
+from model.arrays import Doubles, Index, Integers, Singles
 from model.jit import inlined, kernel
 from model.lanes import WIDTH, exp, larger, largest, load, spread, store, total
-from model.online.matrices import Index
 from model.online.options import Options
 from model.padded import zeroed_scratch
 

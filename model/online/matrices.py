@@ -6,13 +6,9 @@ to a multiple of the lane width. One row operation thus serves a covariance and 
 
 import numpy as np
 
-from model.arrays import Singles
+from model.arrays import Index, Singles, Switch
 from model.jit import borrowing, inlined
 from model.lanes import WIDTH, Lanes, load, spread, store, total, where
-
-Index = int | np.int64
-Switch = bool | np.bool_
-"""Kernels pass constants as numpy's scalars, or numba would compile the callee once more for each value."""
 
 _RIDGE = 2e-6  # of the diagonal: bounds the condition number by what singles can carry
 

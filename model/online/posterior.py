@@ -7,11 +7,11 @@ A Gaussian over μ is stored as its mean, then its covariance's lower triangle.
 
 import numpy as np
 
-from model.arrays import Singles
+from model.arrays import Index, Singles
 from model.jit import borrowing, inlined, kernel
 from model.lanes import WIDTH, Lanes, exp, largest, load, spread, store, total, where
 from model.online.journey import journey_row
-from model.online.matrices import Index, dot, leading, multiply, solve
+from model.online.matrices import dot, leading, multiply, solve
 from model.padded import empty, scratch, zeroed_scratch, zeros
 
 Posterior = tuple[Singles, Singles, Singles]

@@ -1,17 +1,17 @@
 """The filter's steps, each as one kernel.
 
-`customer` is a belief of `Filter`, whose last Gaussian is the one that the attended journey meets.
+`customer` is a belief of `Filter`, whose last Gaussian is the one that the attended journey meets. Offers are
+dense, finite rows of `shape.attributes` singles, and no list is empty.
 """
 
 import numpy as np
 
-from model.arrays import Flags, Singles
+from model.arrays import Flags, Index, Singles, Switch
 from model.dataset import NO_PURCHASE
 from model.jit import borrow, kernel
 from model.online.choice import choose
 from model.online.forecast import chances, scatter
 from model.online.journey import remember
-from model.online.matrices import Index, Switch
 from model.online.options import PURCHASE, Options, options
 from model.online.posterior import Posterior, blend, combine, summarise
 
@@ -41,7 +41,7 @@ def _basket(model: Globals, offers: Singles) -> Options:
 
 
 @kernel
-def click(model: Globals, posterior: Posterior, journey: Singles, page: Page, outcome: int) -> None:
+def click(model: Globals, posterior: Posterior, journey: Singles, page: Page, outcome: Index) -> None:
     """Revise the journey and its posterior. The outcome is an offer's index, SEARCH or LEAVE."""
     offers, page_type, clicked_before = borrow(page)
     among = options(offers, model[2], len(model[0]), page_type, clicked_before)
@@ -78,6 +78,7 @@ def count_pending(
     """The Gaussian that also counts a journey which has led to no purchase so far.
 
     Its likelihood, 1 - matured·P(buy), mixes knowing nothing with knowing that it bought nothing.
+    `matured` is the chance that a purchase, if there is to be one, would have come by now.
     """
     theta, doubts, rho, _ = model
     contexts, personal = len(doubts), len(rho) + 1
@@ -123,17 +124,28 @@ def _filter(model: Globals, moments: Singles, journey: Singles, probit: Singles,
 
 @kernel
 def use_filter(model: Globals, customer: Singles, journey: Singles, probit: Singles) -> None:
+    """Learn from the first use of a filter in this journey."""
     _filter(model, meet(model, customer, journey)[0], journey, probit, np.bool_(True))
 
 
 @kernel
 def close(
-    model: Globals, customer: Singles, journey: Singles, unused: Singles, considered: Singles, bought: int
+    model: Globals,
+    customer: Singles,
+    posterior: Posterior,
+    journey: Singles,
+    unused: Singles,
+    considered: Singles,
+    bought: int,
 ) -> Singles:
-    """`unused` holds filters' probits. With nothing `considered`, there is no purchase occasion."""
+    """Learn how the attended journey ended, and fold it into the customer's first Gaussian for good. Gives
+    the belief's summary.
+
+    `unused` holds filters' probits. With nothing `considered`, there is no purchase occasion.
+    """
     theta, doubts, rho, _ = model
     contexts, personal = len(doubts), len(rho) + 1
-    attended, posterior = _attended(model, customer), meet(model, customer, journey)
+    attended = _attended(model, customer)
     closed = customer[: len(attended)]
     alone = len(customer) == len(closed)
     kept = journey[: 0 if alone else len(journey)]  # it is needed again only to leave the others out

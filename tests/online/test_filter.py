@@ -7,8 +7,7 @@ import pytest
 
 from model.dataset import LEAVE, NO_PURCHASE, SEARCH
 from model.online import steps
-from model.online.filter import Pending
-from tests.online.dense import Filter, Outlook
+from tests.online.dense import Filter, Outlook, Pending
 from tests.online.worlds import FLIGHTS, HOTELS, PANEL, World, follow, make_customer, make_draws, make_offers
 
 
@@ -80,7 +79,6 @@ ODD_WORLDS = {
 def test_any_shape_gives_sound_outlooks(world):
     draws, rng = make_draws(world), np.random.default_rng(0)
     online = Filter(draws)
-    online.warm_up()
     for journeys in (1, 3, 8):
         assert_sound(follow(online, make_customer(world, draws, rng, journeys)))
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from model.dataset import NO_PURCHASE
 from model.draws import Draws
-from model.online.filter import Pending
 from model.shape import QueryKind, Shape
-from tests.online.dense import Filter
+from tests.online.dense import Filter, Pending
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
+from model import buffers, considered
 from tests.journeys.build import click, guest, hotels, page, purchase
 from worker.encoding import Encoding, Field
 from worker.errors import SojournError
 from worker.events.event import Event
 from worker.journeys.history import data_end, follow
-from worker.scoring.considered import Considered, Listing
+from worker.scoring.listing import Listing
 from worker.training.occasions import Occasions
 from worker.training.survey import MAX_ATTRIBUTES, survey
 
@@ -44,27 +45,49 @@ OUT = page(0, "out", None, [offer("a", 100, 1, "x"), offer("b", 110, None, "q"),
 BACK = page(9, "in", None, [offer("a", 150, 2, "y"), offer("b", 170, 4, None)], page_type="inbound")
 
 
-def listing(event: Event):
-    return Listing.of(event, LEGS.read(event), PLAIN)
+def listed(event: Event):
+    return Listing.of(event, LEGS.read(event), PLAIN).listed
+
+
+def new_journey():
+    return buffers.holding(b"") + bytes(10_000), PLAIN.layout
 
 
 def test_a_page_becomes_gaps_and_indicators():
     expected = [[1, 0, 0, 0], [0, 0, 1, np.log(11)], [3, 1, 0, np.log(51)]]
-    np.testing.assert_allclose(PLAIN.expand(listing(OUT).table), expected, rtol=1e-6)
+    np.testing.assert_allclose(PLAIN.expand(PLAIN.table(LEGS.read(OUT))), expected, rtol=1e-6)
 
 
 def test_a_round_trip_is_one_product_priced_as_on_its_second_page():
-    considered = Considered.empty(PLAIN)
-    considered.show(listing(OUT), 2)
-    considered.click(listing(OUT), 2)
-    considered.show(listing(BACK), 2)
-    considered.show(listing(OUT), 2)
-    matrix = considered.matrix(PLAIN)
+    journey = new_journey()
+    considered.show(*journey, listed(OUT), 2)
+    considered.click(*journey, listed(OUT), 2, OUT.time + 1)
+    considered.show(*journey, listed(BACK), 2)
+    considered.show(*journey, listed(OUT), 2)
+    matrix = considered.basket(*journey, 4, True)
     assert len(matrix) == 5
-    bought = considered.buy(listing(BACK), "b", PLAIN)
+    bought = considered.buy(*journey, listed(BACK), b'["b"]', True)
     np.testing.assert_allclose(matrix[[3, bought]], [[5, 2, 0, np.log(51)], [7, 1, 0, np.log(71)]], rtol=1e-6)
-    assert considered.clicked_before(listing(OUT)).tolist() == [False, False, True]
-    assert not considered.clicked_before(listing(BACK)).any()
+    assert considered.clicked_before(*journey, listed(OUT)).tolist() == [False, False, True]
+    assert not considered.clicked_before(*journey, listed(BACK)).any()
+
+
+def test_a_second_leg_keeps_the_first_leg_that_its_page_followed():
+    journey = new_journey()
+    considered.click(*journey, listed(OUT), 2, OUT.time + 1)
+    considered.click(*journey, listed(OUT), 0, BACK.time + 1)
+    bought = considered.buy(*journey, listed(BACK), b'["b"]', True)
+    assert considered.basket(*journey, 4, True)[bought, 0] == 3 + 4
+
+
+def test_an_unlisted_purchase_is_a_considered_offer_else_the_last_click_else_a_blank():
+    journey = new_journey()
+    considered.show(*journey, listed(OUT), 2)
+    assert considered.buy(*journey, considered.NO_LIST, b'["b"]', True) == 1
+    assert considered.buy(*journey, listed(OUT), b"", True) == 2
+    assert not considered.basket(*journey, 4, True)[2].any()
+    considered.click(*journey, listed(OUT), 0, OUT.time + 1)
+    assert considered.buy(*journey, listed(OUT), b'["z"]', True) == 0
 
 
 def test_occasions_follow_the_pages():

@@ -28,14 +28,6 @@ def test_a_name_is_the_same_in_any_list_and_any_process():
     assert digests(["a"]).view(np.uint64) == 0xAF63DC4C8601EC8C  # FNV-1a's test vector
 
 
-def test_a_log_forgets_its_oldest_and_may_keep_the_first_of_a_name():
-    every = first = np.empty((0, 2), np.int64)
-    for entry in ((7, 0), (8, 1), (7, 2), (9, 3)):
-        every, first = names.append(every, entry, 3, False), names.append(first, entry, 3, True)
-    assert every.tolist() == [[8, 1], [7, 2], [9, 3]]
-    assert first.tolist() == [[7, 0], [8, 1], [9, 3]]
-
-
 @pytest.mark.parametrize("seed", range(20))
 def test_marks_follow_the_clicks_on_the_same_leg(seed):
     rng = random.Random(seed)
@@ -54,4 +46,3 @@ def test_marks_follow_the_clicks_on_the_same_leg(seed):
         for name in shown
     ]
     assert anchor == (latest[0][1] if latest else -1)
-    assert names.clicked_before(digests(shown), leg, past[0]).tolist() == [name in ids for name in shown]

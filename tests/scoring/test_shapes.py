@@ -22,6 +22,7 @@ from worker.events.native import decode
 from worker.fitted import Context, Model
 from worker.ingest.batch import read_page
 from worker.scoring.scorer import Scorer
+from worker.scoring.steps import complete
 
 PLAIN = World(2, (3, 4), 4, 5, page_types=2, filters=2, queries=0, draws=40)
 SIZES = [0, 1, 2, 25, 31, 32, 33, 47]
@@ -105,7 +106,7 @@ def as_the_worker_does(scorer, bodies, fetch):
                 score.forecast or stored.forecast,
                 score.posterior or stored.posterior,
             )
-        scorer.complete(later)
+        complete(later)
         blob = scorer.pack(state)
     return list(rows.values())
 

@@ -14,10 +14,7 @@ def test_clicks_count_by_their_visit_and_by_the_kind_of_step():
     scorer, query = Scorer(hotels(), model), {"city": "Oslo", "nights": 2}
     groups = moment_groups(model.encoding.covariate_count, len(model.encoding.attributes))
     events = [page(0, "a", query, OFFERS), click(5, "a", "o1"), page(2 * HOUR, "b", query, OFFERS)]
-    state = scorer.start()
-    first, clicked, back = (
-        scorer.forecaster.evidence(state, move)[-1].moment for move in scorer.browse(state, events)
-    )
+    first, clicked, back = (evidence.moment for *_, evidence in scorer.evidence(events, 0))
     repeated = np.r_[clicked[groups == Group.SHORTLIST], clicked[groups == Group.STRUCTURE], 1]
     np.testing.assert_array_equal(clicked[groups == Group.CLICKING], repeated)
     depths = [each[groups == Group.DEPTH] / np.log(2) for each in (first, clicked, back)]

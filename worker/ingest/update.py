@@ -19,9 +19,9 @@ from worker.ingest.refold import refold
 from worker.ingest.states import WORTH_SAVING, Held, States
 from worker.journeys.tracker import MAX_EVENTS
 from worker.scores import JourneyScore
-from worker.scoring.forecaster import Job
 from worker.scoring.scorer import Scorer
 from worker.scoring.state import FORMAT
+from worker.scoring.steps import Step, complete
 from worker.store import customers, events, journeys
 from worker.store.compression import expand
 from worker.store.customers import Customer, Folded, Unfolded
@@ -54,7 +54,7 @@ class Update:
         self._states = states
         self._fetch = partial(events.fetch, connection)
         self._version = secrets.randbits(62) + 1
-        self._unfinished: list[tuple[Folded, Held, list[Job]]] = []
+        self._unfinished: list[tuple[Folded, Held, list[Step]]] = []
         self._advanced: list[Folded] = []
         self._afresh: list[Folded] = []
         self._unfolded: list[Unfolded] = []
@@ -137,7 +137,7 @@ class Update:
             if (last is not None and new[0].order <= last) or row.events < MAX_EVENTS < total:
                 return False
             if total <= MAX_EVENTS:
-                later: list[Job] = []
+                later: list[Step] = []
                 score = self._scorer.fold(held.state, tail + new, self._fetch, later)
                 keys = [event.key for event in new]
                 held.version, held.events = self._version, total
@@ -152,9 +152,9 @@ class Update:
         self._count(customer_id, arrivals, stale=False)
         return True
 
-    def _finish(self, folded: Folded, held: Held, later: list[Job]) -> bool:
+    def _finish(self, folded: Folded, held: Held, later: list[Step]) -> bool:
         try:
-            self._scorer.complete(later)
+            complete(later)
         except MemoryError:
             raise
         except Exception:  # as in `_advance`

@@ -6,9 +6,8 @@ import numpy as np
 
 from model.arrays import Singles
 from model.stage.offers import offer_groups
-from worker.journeys.tracker import Move
-from worker.scoring.forecaster import Forecaster
-from worker.scoring.state import State
+from worker.fitted import Model
+from worker.scoring.steps import Browse
 
 
 @dataclass(frozen=True)
@@ -19,10 +18,11 @@ class Explanation:
     p_preference: Singles  # [offer]: p_choice if every offer had the same place
 
     @classmethod
-    def of(cls, forecaster: Forecaster, state: State, move: Move) -> "Explanation":
-        belief, listing, evidence = forecaster.evidence(state, move)
-        model, encoding, draws = forecaster.model, forecaster.model.encoding, forecaster.model.draws
-        matrix = encoding.expand(listing.table if listing else encoding.blank()[:0])
+    def of(cls, model: Model, step: Browse) -> "Explanation":
+        """From a step that has given its score and its evidence."""
+        assert step.score and step.score.posterior and step.evidence
+        belief, evidence, encoding, draws = step.score.posterior, step.evidence, model.encoding, model.draws
+        matrix = encoding.expand(encoding.unpack(step.listing.listed[0] if step.listing else bytearray()))
         count = max(len(matrix), 1)
         in_clicks = float(belief.contexts @ draws.theta[:, :, draws.shape.position].mean(axis=0))
         groups = offer_groups(encoding.layout, len(encoding.attributes))

@@ -1,137 +1,131 @@
-"""What each move of a journey tells the model."""
+"""What each move of a journey tells the model, as steps for its kernels."""
 
 from collections.abc import Callable
+from functools import partial
 
-from model import names
-from model.arrays import Singles
-from model.dataset import LEAVE, NO_PURCHASE, SEARCH
-from model.online.filter import Filter, Pending
+from model import buffers
+from model.considered import NO_LIST, Listed
+from model.online.filter import Filter
 from model.scoring import kernels
 from worker.domain.domain import Domain
-from worker.events.event import SECOND, Event, EventKey, Kind
+from worker.events.event import SECOND, Event, EventKey
 from worker.fitted import Model
-from worker.journeys.history import position
-from worker.journeys.tally import Tally
+from worker.journeys.tally import Tally, without_history
 from worker.journeys.tracker import Move
-from worker.scoring.considered import Considered, Listing, name_of
+from worker.scoring.listing import Listing, offer_named
 from worker.scoring.state import OpenJourney, State
+from worker.scoring.steps import Browse, Close, Compiled, Step, note_purchase
 
 Fetch = Callable[[EventKey], Event]
-
-_REMEMBERED = 64  # offers clicked, and offers bought
 
 
 class Inference:
     def __init__(self, domain: Domain, model: Model) -> None:
         self.domain = domain
         self.model = model
-        self.encoding = model.encoding
-        self.shape = model.draws.shape
-        self.filter = Filter(model.draws)
+        self._encoding = model.encoding
+        self._shape = model.draws.shape
+        self._filter = Filter(model.draws)
+        self._compiled = Compiled(model, self._filter)
+        self._newcomer = buffers.holding(self._filter.customer().tobytes())
 
-    def observe(self, state: State, move: Move, fetch: Fetch) -> Singles | None:
-        """Update the beliefs. For a purchase, return the summary of the journey's final one."""
-        tally, event = move.tally, move.event
-        self._learn(state)
+    def start(self) -> State:
+        return State(buffer=self._newcomer.copy())
+
+    def observe(self, state: State, move: Move, fetch: Fetch, steps: list[Step]) -> Browse | Close | None:
+        """Add to `steps` what brings the state's buffers up to this move. Gives the one that can score it."""
+        tally, event, page = move.tally, move.event, move.page
         for expired in move.expired:
-            # No score is due, so the other open journeys need not be counted in.
-            state.belief, state.attended = self.filter.attend(state.belief, ()), expired.number
-            self._close(state, expired, None, fetch)
-        if move.page is not None and tally.pages == 1:
+            self._close(state, expired, None, fetch, steps)
+        if move.facts is None:
+            return self._buy(state, move, fetch, steps)
+        if page is not None and tally.pages == 1:
             state.journeys[tally.number] = self._begin(tally)
-        if event.kind is Kind.PURCHASE:
-            if event.offer_id is not None and self.shape.customers:
-                bought = name_of(event.offer_id), tally.number
-                state.bought = names.append(state.bought, bought, _REMEMBERED, True)
-            # A journey that had expired is already part of the customer's belief.
-            return self._close(state, tally, move, fetch) if tally.number in state.journeys else None
-        if tally.depth == 1 and len(state.journeys) > 1:
-            state.attended = -1  # time has passed, and the other journeys are still not bought
-        journey = self._attend(state, tally)
-        if move.page is None:
-            self._click(state, journey, move, fetch)
-            return None
-        for index in self.encoding.filters_in(event.filters) if event.filters else ():
-            if index not in journey.filters:
-                journey.filters.append(index)
-                self.filter.filter_used(state.belief, journey.belief, index)
-        if move.passed is not None:
-            self._choose(state, journey, self._listing(journey, move.passed, fetch), SEARCH)
-        if tally.searches != journey.searches:
-            journey.covariates, journey.searches = (
-                self.encoding.covariates(tally.search.values),
-                tally.searches,
-            )
-        if move.page.size:
-            listing = Listing.of(event, move.page, self.encoding)
-            journey.listings = [old for old in journey.listings if old.second_leg != listing.second_leg]
-            journey.listings.append(listing)
-            journey.considered.show(listing, self.domain.considered)
-        return None
+        # After a silence, the other journeys have gone unbought for longer.
+        if state.attended != tally.number or tally.depth == 1:
+            self._attend(state, tally, steps)
+        journey, top = state.journeys[tally.number], 0
+        if page is None:
+            chosen_from, offer_id = self._listed(journey, move.page_key, fetch), offer_named(event)
+        else:
+            chosen_from, offer_id = self._listed(journey, move.passed, fetch), b""
+            if event.filters:
+                self._use_filters(state, journey, event.filters, steps)
+            if tally.searches != journey.searches:
+                journey.covariates = self._encoding.covariates(tally.search.values)
+                journey.searches = tally.searches
+            if page.size:
+                journey.listings = [old for old in journey.listings if old.second_leg != page.second_leg]
+                journey.listings.append(Listing.of(event, page, self._encoding))
+                top = min(page.size, self.domain.considered)
+        listing = journey.listings[-1] if journey.listings else None
+        step = Browse(
+            self._compiled,
+            state.buffer,
+            journey.buffer,
+            None,
+            None,
+            (tally.number, event.time, chosen_from, offer_id, listing.listed if listing else NO_LIST, top),
+            listing,
+            move.facts if self._shape.customers else without_history(move.facts),
+            journey.covariates,
+        )
+        steps.append(step)
+        return step
 
     def _begin(self, tally: Tally) -> OpenJourney:
         values = tally.first_search.values
-        belief = self.filter.journey(self.encoding.encode_query(values))
-        return OpenJourney(belief, Considered.empty(self.encoding), self.encoding.covariates(values), 1)
+        belief = self._filter.journey(self._encoding.encode_query(values))
+        return OpenJourney(buffers.holding(belief.tobytes()), self._encoding.covariates(values), 1)
 
-    def _attend(self, state: State, tally: Tally) -> OpenJourney:
-        if state.attended != tally.number:
-            state.belief = self.filter.attend(state.belief, self._pending(state, tally))
-            state.attended = tally.number
-        return state.journeys[tally.number]
-
-    def _pending(self, state: State, tally: Tally) -> list[Pending]:
-        others = {number: other for number, other in state.journeys.items() if number != tally.number}
-        pending = []
-        if others:
+    def _attend(self, state: State, tally: Tally, steps: list[Step]) -> None:
+        state.attended = tally.number
+        if len(state.journeys) > 1 and self._shape.customers:
+            others = {
+                number: other.buffer for number, other in state.journeys.items() if number != tally.number
+            }
             now = state.tracker.totals.last_at
             ages = {each.number: (now - each.started_at) / SECOND for each in state.tracker.open}
-            shares = self.model.delays.each_matured([ages[number] for number in others]).tolist()
-            for other, share in zip(others.values(), shares, strict=True):
-                pending.append(Pending(other.belief, other.considered.matrix(self.encoding), share))
-        return pending
+            matured = self.model.delays.each_matured([ages[number] for number in others]).tolist()
+            steps.append(partial(self._compiled.count_others, state.buffer, [*others.values()], matured))
 
-    def _listing(self, journey: OpenJourney, key: EventKey, fetch: Fetch) -> Listing | None:
-        if not journey.listings:
-            return None
+    def _use_filters(self, state: State, journey: OpenJourney, names: list[str], steps: list[Step]) -> None:
+        for index in self._encoding.filters_in(names):
+            if index not in journey.filters:
+                journey.filters.append(index)
+                probit = self._filter.probits[index]
+                steps.append(
+                    partial(kernels.use_filter, self._compiled.fitted, state.buffer, journey.buffer, probit)
+                )
+
+    def _listed(self, journey: OpenJourney, key: EventKey | None, fetch: Fetch) -> Listed:
+        if key is None or not journey.listings:
+            return NO_LIST
         for listing in journey.listings:
             if listing.key == key:
-                return listing
+                return listing.listed
         event = fetch(key)
-        page = self.domain.read(event)
-        return Listing.of(event, page, self.encoding) if page.size else None
+        return Listing.of(event, self.domain.read(event), self._encoding).listed
 
-    def _choose(self, state: State, journey: OpenJourney, listing: Listing | None, outcome: int) -> None:
-        if listing is not None and self.shape.clicks:
-            state.choice = listing.listed, journey.considered.clicks, outcome
+    def _buy(self, state: State, move: Move, fetch: Fetch, steps: list[Step]) -> Close | None:
+        tally = move.tally
+        if move.event.offer_id is not None and self._shape.customers:
+            steps.append(partial(note_purchase, state.buffer, offer_named(move.event), tally.number))
+        if tally.number not in state.journeys:  # it had expired, and is already part of the customer's belief
+            return None
+        if state.attended != tally.number:
+            self._attend(state, tally, steps)
+        return self._close(state, tally, move, fetch, steps)
 
-    def _learn(self, state: State) -> None:
-        if choice := state.choice:
-            journey, state.choice = state.journeys[state.attended], None
-            kernels.learn(self.filter.globals, self.encoding.layout, state.belief, journey.belief, choice)
-
-    def _click(self, state: State, journey: OpenJourney, move: Move, fetch: Fetch) -> None:
-        listing = self._listing(journey, move.page_key, fetch)
-        if listing is None or (offer := position(listing.offer_ids, move.event.offer_id)) < 0:
-            return
-        self._choose(state, journey, listing, offer)
-        journey.considered.click(listing, offer)
-        if self.shape.customers:
-            clicked = listing.names.item(offer), move.tally.number
-            state.clicked = names.append(state.clicked, clicked, _REMEMBERED, True)
-
-    def _close(self, state: State, tally: Tally, purchase: Move | None, fetch: Fetch) -> Singles:
-        journey = self._attend(state, tally)
-        if tally.unclicked is not None:
-            self._choose(state, journey, self._listing(journey, tally.unclicked, fetch), LEAVE)
-            self._learn(state)
-        bought = NO_PURCHASE
-        if purchase is not None:
-            listing = self._listing(journey, purchase.page_key, fetch)
-            bought = journey.considered.buy(listing, purchase.event.offer_id, self.encoding)
-        unused = [index for index in range(self.shape.filters) if index not in journey.filters]
-        del state.journeys[tally.number]
-        state.attended = -1
-        return self.filter.close(
-            state.belief, journey.belief, journey.considered.matrix(self.encoding), bought, unused
-        )
+    def _close(self, state: State, tally: Tally, move: Move | None, fetch: Fetch, steps: list[Step]) -> Close:
+        journey, state.attended = state.journeys.pop(tally.number), -1
+        purchase = False, NO_LIST, b""
+        if move is not None:
+            purchase = True, self._listed(journey, move.page_key, fetch), offer_named(move.event)
+        unused = self._filter.probits
+        if journey.filters:
+            unused = unused[[index for index in range(len(unused)) if index not in journey.filters]]
+        left = self._listed(journey, tally.unclicked, fetch)
+        step = Close(self._compiled, state.buffer, journey.buffer, None, None, left, unused, purchase)
+        steps.append(step)
+        return step

@@ -5,24 +5,25 @@ from worker.domain.page import Page
 from worker.events.event import Event, Kind
 from worker.journeys.tally import Tally
 from worker.journeys.tracker import Move
-from worker.scoring.forecaster import Forecaster
+from worker.scores import counted
 from worker.scoring.inference import Inference
-from worker.scoring.state import State
+from worker.scoring.steps import Browse, Step, complete
 
 
-def rehearse(inference: Inference, forecaster: Forecaster) -> None:
-    """A page of one offer, which is clicked twice and then bought."""
-    inference.filter.warm_up()
-    search, state = inference.domain.search({}), State(belief=inference.filter.customer())
-    tally, shown = Tally(0, "", search, search, 0, 0, 0, pages=1), Event(Kind.PAGE, "", "", 0)
-    page = Page(search, "", False, 1, b'[""]', bytes(8 * len(inference.encoding.offer)))
+def rehearse(inference: Inference) -> None:
+    """Two journeys see a filtered page of one offer, and the first is bought."""
+    model, search, state = inference.model, inference.domain.search({}), inference.start()
+    shown = Event(Kind.PAGE, "", "", 0, filters=list(model.encoding.filters))
+    page = Page(search, "", False, 1, b'[""]', bytes(8 * len(model.encoding.offer)))
     facts, fetch = Facts._make([1.0] * len(Facts._fields)), {shown.key: shown}.__getitem__
-    click = Move(Event(Kind.CLICK, "", "", 0, offer_id=""), tally, shown.key, [], facts)
-    for move in Move(shown, tally, shown.key, [], facts, page), click, click:
-        inference.observe(state, move, fetch)
-    inference.model.stage.apply(forecaster.evidence(state, click)[-1])
-    summary = inference.observe(
-        state, Move(Event(Kind.PURCHASE, "", "", 0, offer_id=""), tally, shown.key, []), fetch
-    )
-    assert summary is not None
-    forecaster.final(summary)
+    state.tracker.open = [Tally(number, "", search, search, 0, 0, 0, pages=1) for number in range(2)]
+    steps: list[Step] = []
+    for tally in state.tracker.open:
+        step = inference.observe(state, Move(shown, tally, shown.key, [], facts, page), fetch, steps)
+    assert isinstance(step, Browse)
+    step.score, step.raw = counted(tally), True
+    purchase = Event(Kind.PURCHASE, "", "", 0, offer_id="")
+    inference.observe(state, Move(purchase, state.tracker.open[0], shown.key, []), fetch, steps)
+    complete(steps)
+    assert step.evidence is not None
+    model.stage.apply(step.evidence)

@@ -3,21 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from model.arrays import Singles
+from model.stage.features import Evidence
 from worker import packing
 from worker.domain.domain import Domain
 from worker.events.event import Event, EventKey
 from worker.fitted import Model
 from worker.journeys.history import Journey, gather
-from worker.journeys.tally import Tally
 from worker.journeys.tracker import Move
-from worker.scores import CustomerScore, JourneyScore
+from worker.scores import CustomerScore, JourneyScore, counted
 from worker.scoring.explanation import Explanation
-from worker.scoring.forecaster import Forecaster, Job
 from worker.scoring.inference import Fetch, Inference
+from worker.scoring.listing import Listing
 from worker.scoring.rehearsal import rehearse
 from worker.scoring.state import State
+from worker.scoring.steps import Browse, Close, Step, complete
 
 _STATES = packing.decoder(State)
 
@@ -67,12 +68,9 @@ class Scorer:
         self.domain = domain
         self.model = model
         self.inference = None if model is None else Inference(domain, model)
-        self.forecaster = (
-            Forecaster(model, self.inference.filter.globals) if model and self.inference else None
-        )
 
     def start(self) -> State:
-        return State() if self.inference is None else State(belief=self.inference.filter.customer())
+        return self.inference.start() if self.inference else State()
 
     def pack(self, state: State) -> bytes:
         return packing.encode(state)
@@ -83,54 +81,58 @@ class Scorer:
     def warm_up(self) -> None:
         """Compile or load every kernel, so that the first real event does not wait for it."""
         self.domain.warm_up()
-        if self.inference and self.forecaster:
-            rehearse(self.inference, self.forecaster)
+        if self.inference:
+            rehearse(self.inference)
 
     def fold(
-        self, state: State, events: Sequence[Event], fetch: Fetch, later: list[Job] | None = None
+        self, state: State, events: Sequence[Event], fetch: Fetch, later: list[Step] | None = None
     ) -> CustomerScore:
         """Advance the state by events that follow `state.last`, and give each touched journey's latest score.
 
         How events are cut into calls changes nothing. With `later`, neither the scores nor the state may be
-        used until that list has been through `complete`: a batch's kernels run quicker one after another.
+        used until that list has been through `complete`.
         """
-        inference, archive = self.inference, Archive(state, events, fetch)
-        scores: dict[int, JourneyScore] = {}
-        own = waiting = None
-        for event in events:
-            for move in state.tracker.advance(event, self.domain, archive):
-                # A forecast is put off until something other than more browsing in its journey happens.
-                if waiting and (move.facts is None or move.tally is not waiting.tally):
-                    scores[waiting.tally.number], own = self._forecast(state, waiting)
-                final = inference.observe(state, move, archive.event) if inference else None
-                waiting = move if move.facts else None
-                if not waiting:  # a purchase, which leaves the forecast in place
-                    score, earlier = counted(move.tally), scores.get(move.tally.number)
-                    if earlier:
-                        score.posterior, score.forecast = earlier.posterior, earlier.forecast
-                    if final is not None and self.forecaster:
-                        score.posterior, own = self.forecaster.final(final)
-                    scores[move.tally.number] = score
-        if waiting:
-            scores[waiting.tally.number], own = self._forecast(state, waiting, later)
-        return CustomerScore([*scores.values()], own, state.tracker.orphans, state.tracker.unscored)
-
-    def complete(self, later: list[Job]) -> None:
-        if self.forecaster:
-            self.forecaster.complete(later)
+        steps: list[Step] = [] if later is None else later
+        result = CustomerScore([], None, 0, 0)
+        # Only a journey's last page or click is forecast. A purchase then replaces the posterior alone.
+        touched: dict[int, list[Any]] = {}
+        for move, step in self._moves(state, events, fetch, steps):
+            last = touched.setdefault(move.tally.number, [move.tally, None, None])
+            last[2 if move.facts is None else 1] = step
+        for tally, *scoring in touched.values():
+            result.journeys.append(score := counted(tally))
+            for step in scoring:
+                if step:
+                    step.score, step.whose = score, result
+        result.orphans, result.unscored = state.tracker.orphans, state.tracker.unscored
+        if later is None:
+            complete(steps)
+        return result
 
     def replay(self, events: Sequence[Event]) -> list[Trace]:
         """A customer's whole history, with the scores that each page and click had at the time."""
-        state = self.start()
         scores: defaultdict[str, list[JourneyScore]] = defaultdict(list)
+        steps: list[Step] = []
 
         def scored() -> Iterator[Move]:
-            for move in self._observed(state, events, _no_earlier_events):
+            for move, step in self._moves(self.start(), events, _no_earlier_events, steps):
                 if move.facts:
-                    scores[move.tally.journey_id].append(self._forecast(state, move)[0])
+                    scores[move.tally.journey_id].append(_score(move, step, steps))
                 yield move
 
         return [Trace(journey, scores[journey.journey_id]) for journey in gather(events, scored())]
+
+    def evidence(
+        self, events: Sequence[Event], since: int
+    ) -> Iterator[tuple[Move, Listing | None, Evidence]]:
+        """For each page and click of a whole history from this time on: the latest list, and what the
+        calibrating stage would be given."""
+        steps: list[Step] = []
+        for move, step in self._moves(self.start(), events, _no_earlier_events, steps):
+            if isinstance(step, Browse) and move.tally.last_event_at >= since:
+                _score(move, step, steps, raw=True)
+                assert step.evidence is not None
+                yield move, step.listing, step.evidence
 
     def rank(self, state: State, page: Event, fetch: Fetch, explain: bool = False) -> Ranking:
         """Score a page as if it came next. The state is spoiled.
@@ -139,45 +141,27 @@ class Scorer:
         """
         tracker = state.tracker
         tracker.events, tracker.ended, tracker.early = 0, [], []
-        move = next(self.browse(state, [page], fetch))
-        explanation = None
-        if explain and self.forecaster:
-            explanation = Explanation.of(self.forecaster, self.unpack(self.pack(state)), move)
-        return Ranking(self._forecast(state, move)[0], explanation)
+        steps: list[Step] = []
+        move, step = next(self._moves(state, [page], fetch, steps))
+        score = _score(move, step, steps, explain)
+        if explain and self.model and isinstance(step, Browse):
+            return Ranking(score, Explanation.of(self.model, step))
+        return Ranking(score, None)
 
-    def browse(
-        self, state: State, events: Sequence[Event], fetch: Fetch = _no_earlier_events
-    ) -> Iterator[Move]:
-        """Advance the state, pausing after each page and click."""
-        return (move for move in self._observed(state, events, fetch) if move.facts)
-
-    def _observed(self, state: State, events: Sequence[Event], fetch: Fetch) -> Iterator[Move]:
-        archive = Archive(state, events, fetch)
+    def _moves(
+        self, state: State, events: Sequence[Event], fetch: Fetch, steps: list[Step]
+    ) -> Iterator[tuple[Move, Browse | Close | None]]:
+        """Each move, and what `Inference.observe` gives for it."""
+        inference, archive = self.inference, Archive(state, events, fetch)
         for event in events:
             for move in state.tracker.advance(event, self.domain, archive):
-                if self.inference:
-                    self.inference.observe(state, move, archive.event)
-                yield move
-
-    def _forecast(
-        self, state: State, move: Move, later: list[Job] | None = None
-    ) -> tuple[JourneyScore, Singles | None]:
-        score, own = counted(move.tally), None
-        if self.forecaster:
-            score.forecast, score.posterior, own = self.forecaster.forecast(state, move, later)
-        return score, own
+                yield move, inference.observe(state, move, archive.event, steps) if inference else None
 
 
-def counted(tally: Tally) -> JourneyScore:
-    """A journey's row, without the model's scores."""
-    return JourneyScore(
-        tally.journey_id,
-        tally.started_at,
-        tally.last_event_at,
-        tally.last_event_id,
-        tally.expires_at,
-        tally.purchased,
-        tally.pages,
-        tally.clicks,
-        tally.visits,
-    )
+def _score(move: Move, step: Browse | Close | None, steps: list[Step], raw: bool = False) -> JourneyScore:
+    """A page's or click's, at once."""
+    score = counted(move.tally)
+    if isinstance(step, Browse):
+        step.score, step.raw = score, raw
+        complete(steps)
+    return score

@@ -16,7 +16,7 @@ from worker.journeys.history import Histories, follow, shuffled
 from worker.journeys.outcomes import outcomes
 from worker.journeys.tracker import Move
 from worker.progress import Progress
-from worker.scoring.considered import Listing
+from worker.scoring.listing import Listing
 from worker.scoring.scorer import Scorer
 
 _MOST_FORECASTS = 100_000
@@ -54,9 +54,5 @@ def calibrate(model: Model, histories: Histories, domain: Domain, seed: int, pro
 
 def _as_served(scorer: Scorer, events: list[Event]) -> Iterator[tuple[Move, Listing | None, Evidence]]:
     """Each page and click, from the history known then: a visitor is a stranger until they sign in."""
-    assert scorer.forecaster is not None
     for view, since in islice(views(events, events[0].time - 1), _MOST_VIEWS):
-        state = scorer.start()
-        for move in scorer.browse(state, view):
-            if move.tally.last_event_at >= since:
-                yield move, *scorer.forecaster.evidence(state, move)[1:]
+        yield from scorer.evidence(view, since)

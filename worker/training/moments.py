@@ -1,5 +1,7 @@
 """From journeys to the visit model's rows."""
 
+from array import array
+
 import numpy as np
 
 from model.arrays import Doubles
@@ -37,7 +39,7 @@ class MomentRows:
         rows, search = [], None
         for step, following in zip(journey.steps, [*journey.steps[1:], journey.purchase], strict=True):
             if step.search is not search:
-                search, covariates = step.search, self._encoding.covariates(step.search.values).tolist()
+                search, covariates = step.search, array("d", self._encoding.covariates(step.search.values))
             revenue: float | None
             if following is None:
                 then, until, revenue = (

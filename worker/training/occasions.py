@@ -4,7 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 
+from model import buffers, considered
 from model.arrays import Doubles, Flags, Singles
+from model.considered import NO_LIST, Listed
 from model.dataset import LEAVE, NO_CLICK, NO_PURCHASE, SEARCH, Dataset
 from model.shape import Shape
 from model.stage.delays import Delays, estimate_delays
@@ -12,7 +14,7 @@ from worker.domain.domain import Domain
 from worker.encoding import Encoding
 from worker.events.event import SECOND, EventKey, Kind
 from worker.journeys.history import Journey
-from worker.scoring.considered import Considered, Listing
+from worker.scoring.listing import Listing, offer_named
 
 _BLOCK = 1000
 """Lists that wait in dense form before they are made sparse together."""
@@ -70,7 +72,7 @@ class Occasions:
 
     def finish(self) -> tuple[Dataset, Delays, Delays]:
         """The arrays, the time from a journey's start to its purchase, and the time from any of its steps."""
-        considered, bought, pages = np.array(self._journeys, np.int64).T.copy()
+        baskets, bought, pages = np.array(self._journeys, np.int64).T.copy()
         page_list, page_type, occasions = np.array(self._pages, np.int64).reshape(-1, 3).T.copy()
         age, delay = np.array(self._times).T
         delays = estimate_delays(delay[bought >= 0], age[bought >= 0])
@@ -80,7 +82,7 @@ class Occasions:
             journey_start=_starts(self._customers),
             queries=np.array(self._queries),
             filters_used=np.array(self._filters, np.bool_),
-            considered=considered,
+            considered=baskets,
             bought=bought,
             matured=np.asarray(np.interp(age, delays.seconds, delays.share)),
             page_start=_starts(pages),
@@ -97,46 +99,45 @@ class Occasions:
         return data, delays, estimate_delays(*np.array(self._remaining).reshape(-1, 2).T)
 
     def _add(self, journey: Journey) -> None:
-        encoding, considered = self._encoding, Considered.empty(self._encoding)
-        listings: dict[EventKey, tuple[Listing, Flags]] = {}
+        encoding, layout, top = self._encoding, self._encoding.layout, self._domain.considered
+        buffer = buffers.holding(b"")
+        listings: dict[EventKey, tuple[Listed, Flags]] = {}
         clicks: dict[EventKey, list[int]] = defaultdict(list)
         for step in journey.steps:
             key = step.shown.key
+            buffers.trim(buffer)
+            buffer += bytes(considered.room(min(step.page.size, top) + 1, len(layout)))
             if step.event.kind is Kind.CLICK:
                 clicks[key].append(step.offer)
                 if step.offer >= 0:
-                    considered.click(listings[key][0], step.offer)
+                    considered.click(buffer, layout, listings[key][0], step.offer, step.event.time)
                 continue
             last_page = key
             if step.page.size:
-                listing = Listing.of(step.shown, step.page, encoding)
-                listings[key] = listing, considered.clicked_before(listing)
-                considered.show(listing, self._domain.considered)
+                listed = Listing.of(step.shown, step.page, encoding).listed
+                listings[key] = listed, considered.clicked_before(buffer, layout, listed)
+                considered.show(buffer, layout, listed, top)
 
         pages = len(self._pages)
         ending = LEAVE if journey.purchase or journey.expires_at <= self._now else NO_CLICK
-        for key, (listing, before) in listings.items() if self._shape.clicks else ():
+        for key, ((packed, page_type, _, _), before) in listings.items() if self._shape.clicks else ():
             unclicked = [ending if key == last_page else SEARCH]
             if outcomes := [offer for offer in clicks[key] if offer >= 0] if key in clicks else unclicked:
                 self._outcomes += outcomes
-                self._pages.append(
-                    (
-                        self._lists.add(encoding.expand(listing.table), before),
-                        listing.page_type,
-                        len(outcomes),
-                    )
-                )
+                offers = self._lists.add(encoding.expand(encoding.unpack(packed)), before)
+                self._pages.append((offers, page_type, len(outcomes)))
 
         bought, delay = NO_PURCHASE, np.nan
         if purchase := journey.purchase:
-            shown = listings.get(purchase.shown.key)
-            bought = considered.buy(shown[0] if shown else None, purchase.event.offer_id, encoding)
+            listed, _ = listings.get(purchase.shown.key, (NO_LIST, None))
+            buffer += bytes(considered.room(1, len(layout)))
+            bought = considered.buy(buffer, layout, listed, offer_named(purchase.event), encoding.itemised)
             delay = (purchase.time - journey.started_at) / SECOND
             self._remaining += [
                 ((purchase.time - step.time) / SECOND, (self._now - step.time) / SECOND)
                 for step in journey.steps
             ]
-        matrix = considered.matrix(encoding)
+        matrix = considered.basket(buffer, layout, len(encoding.attributes), encoding.itemised)
         self._journeys.append(
             (self._lists.add(matrix, np.zeros(len(matrix), np.bool_)), bought, len(self._pages) - pages)
         )

@@ -1,0 +1,144 @@
+"""The kernel calls that moves ask for. They wait in a list, since a batch's run quicker one after another."""
+
+from collections.abc import Callable
+from struct import Struct
+
+import msgspec
+import numpy as np
+
+from model import buffers, considered
+from model.arrays import Singles
+from model.considered import Listed
+from model.facts import Facts
+from model.online.filter import Filter
+from model.scoring import kernels
+from model.scoring.fitted import Fitted
+from model.stage.features import Evidence
+from model.visits.scores import Score
+from worker.fitted import Model
+from worker.scores import CustomerScore, Forecast, JourneyScore, Posterior
+from worker.scoring.listing import Listing
+
+Step = Callable[[], object]
+"""Each is called once, and a customer's in order."""
+
+_VISIT_SCORES = len(Score)
+_NO_SCORES = np.empty(0, np.float32)
+_NOTE_ROOM = bytes(kernels.NOTE_ROOM)
+_pack_facts = Struct(f"{len(Facts._fields)}d").pack  # thrice as quick as numpy at reading a named tuple
+
+
+def complete(steps: list[Step]) -> None:
+    for step in steps:
+        step()
+    steps.clear()
+
+
+class Compiled:
+    """A model as the kernels take it, and where their output holds each score."""
+
+    def __init__(self, model: Model, online: Filter) -> None:
+        encoding, visits, shape = model.encoding, model.visits, model.draws.shape
+        # A summary holds the mean and sd of the journey's preferences and of the customer's own, each with an
+        # intercept that is not published, then the contexts' chances. The scores follow what is published.
+        contexts = len(model.contexts)
+        vectors = np.arange(4 * shape.personal).reshape(4, shape.personal)[:, :-1]
+        self.fitted = Fitted(
+            online.globals,
+            encoding.layout,
+            shape.clicks,
+            shape.purchases,
+            shape.customers,
+            encoding.itemised,
+            (visits.weights, visits.limits, visits.page_rates, visits.mixture, visits.idle),
+            (model.stage.moment, model.stage.offer),
+            np.append(4 * shape.personal + np.arange(contexts), vectors),
+            np.concatenate((np.ones(contexts, np.float32), np.tile(1 / encoding.scales, 4))),
+        )
+        self.fields, self.published = len(encoding.offer), contexts + vectors.size
+        self._context_ids = [context.id for context in model.contexts]
+        self._posterior = slice(contexts + vectors.size // 2)
+        self._own = slice(self._posterior.stop, self.published)
+        self._gaussian = bytes(online.customer().nbytes + 8)
+
+    def publish(self, out: Singles, context: int, score: JourneyScore, whose: CustomerScore | None) -> None:
+        score.posterior = Posterior(out[self._posterior], len(self._context_ids), self._context_ids[context])
+        if whose:
+            whose.own = out[self._own]
+
+    def count_others(self, customer: bytearray, others: list[bytearray], matured: list[float]) -> None:
+        customer += self._gaussian
+        for other, share in zip(others, matured, strict=True):
+            kernels.count_other(self.fitted, customer, other, share, other is others[0])
+        buffers.trim(customer)
+
+
+def note_purchase(customer: bytearray, offer_id: bytes, number: int) -> None:
+    customer += _NOTE_ROOM
+    kernels.note_purchase(customer, offer_id, number)
+    buffers.trim(customer)
+
+
+class Scoring(msgspec.Struct, gc=False):
+    """A step that also gives scores, if it is told where to put them before it is called."""
+
+    model: Compiled
+    customer: bytearray
+    journey: bytearray
+    score: JourneyScore | None
+    whose: CustomerScore | None
+
+
+class Browse(Scoring, gc=False):
+    """A page or click."""
+
+    move: kernels.Browsed
+    listing: Listing | None  # the journey's latest
+    facts: Facts
+    covariates: bytearray
+    raw: bool = False  # whether to keep the `evidence` too
+    evidence: Evidence | None = None
+
+    def __call__(self) -> None:
+        model, customer, journey, score, listing = (
+            self.model,
+            self.customer,
+            self.journey,
+            self.score,
+            self.listing,
+        )
+        facts, out = b"", _NO_SCORES
+        if score:
+            size = model.published + _VISIT_SCORES + (2 * listing.size if listing else 0)
+            facts, out = _pack_facts(*self.facts), np.empty(size, np.float32)
+        customer += _NOTE_ROOM
+        journey += bytes(considered.room(self.move[-1] or 1, model.fields))
+        p_purchase, context, moment, offers = kernels.browse(
+            model.fitted, customer, journey, self.move, facts, self.covariates, self.raw, out
+        )
+        buffers.trim(customer)
+        buffers.trim(journey)
+        if score:
+            page_id, ids = (listing.page_id, listing.ids) if listing else (None, b"[]")
+            score.forecast = Forecast(p_purchase, page_id, ids, out[model.published :], _VISIT_SCORES)
+            model.publish(out, context, score, self.whose)
+        if moment is not None and offers is not None:
+            self.evidence = Evidence(moment, offers)
+
+
+class Close(Scoring, gc=False):
+    """A purchase or an expiry. The fields are those of `kernels.close`."""
+
+    left: Listed
+    unused: Singles
+    purchase: tuple[bool, Listed, bytes]
+
+    def __call__(self) -> None:
+        model, out = self.model, np.empty(self.model.published, np.float32)
+        self.journey += bytes(considered.room(1, model.fields))
+        context = kernels.close(
+            model.fitted, self.customer, self.journey, self.left, self.unused, self.purchase, out
+        )
+        buffers.trim(self.customer)
+        if self.score:
+            model.publish(out, context, self.score, self.whose)
