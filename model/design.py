@@ -12,8 +12,10 @@ import numpy as np
 
 from model.arrays import MAX_NUMBER, Doubles, Integers, Singles
 from model.jit import borrow, kernel, view, viewing
+from model.lanes import WIDTH, load, store
 from model.names import digest
-from model.padded import scratch
+from model.padded import scratch, zeroed_scratch
+from model.special import log
 
 BINARY, CATEGORY, NUMBER, LOG_GAP = range(4)
 KIND, COLUMN, CENTRE, SCALE, WHOLE = range(5)
@@ -77,6 +79,7 @@ def expand(table: Singles, layout: Doubles, attributes: int) -> Singles:
     """
     count, width = table.shape[0], np.uint64(layout.shape[0])
     matrix, adds = np.zeros((count, attributes), np.float32), scratch(1, attributes)[0]
+    numbers = zeroed_scratch(1, count)[0]
     for field in range(layout.shape[0]):
         if layout[field, COLUMN] < 0:
             continue
@@ -96,15 +99,17 @@ def expand(table: Singles, layout: Doubles, attributes: int) -> Singles:
                 lowest_first = value if value < lowest_first else lowest_first
             else:
                 lowest_second = value if value < lowest_second else lowest_second
-        centre, unit = layout[field, CENTRE], 1 / layout[field, SCALE]
         for offer in range(count):
-            value = table[offer, field]
-            if math.isnan(value):
-                continue
-            if kind == LOG_GAP:
-                lowest = lowest_first if whole or table[offer, width] == FIRST_LEG else lowest_second
-                value = math.log(np.float32(1) + (value - lowest))
-            matrix[offer, column] = min(max((value - centre) * unit, -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
+            lowest = lowest_first if whole or table[offer, width] == FIRST_LEG else lowest_second
+            numbers[offer] = (
+                np.float32(1) + (table[offer, field] - lowest) if kind == LOG_GAP else table[offer, field]
+            )
+        centre, unit = layout[field, CENTRE], 1 / layout[field, SCALE]
+        for at in range(0, count if kind == LOG_GAP else 0, WIDTH):
+            store(numbers, at, log(load(numbers, at)))
+        for offer in range(count):
+            value = min(max((numbers[offer] - centre) * unit, -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
+            matrix[offer, column] = 0.0 if math.isnan(table[offer, field]) else value
     for offer in range(count):
         if table[offer, width] >= 0:
             partner = np.uint64(table[offer, width])

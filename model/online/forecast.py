@@ -57,7 +57,7 @@ def scatter(theta: Singles, contexts: int, personal: int, moments: Singles, poin
     size = len(theta)
     blocks, rows = len(points), (size + 3) & -4
     centres, noise = empty(size + 2, WIDTH), empty(blocks * rows, WIDTH)
-    lower, pair = zeroed_scratch(size, size), scratch(2, moments.shape[1])
+    lower, spare_rows = zeroed_scratch(size, size), scratch(8, moments.shape[1])
     weights = moments[size + 1]
     lanes, loads, owners = scratch(1, WIDTH), zeroed_scratch(1, WIDTH), scratch(1, WIDTH)[0].view(np.uint32)
     mass, used = np.float32(0), 0
@@ -78,10 +78,10 @@ def scatter(theta: Singles, contexts: int, personal: int, moments: Singles, poin
         owners[lane], loads[0, best] = best, weights[best] / lanes[0, best]
 
     for i in range(size):
-        store(pair, 0, load(theta, i * WIDTH) + load(moments, i * moments.shape[1]))
+        store(spare_rows, 0, load(theta, i * WIDTH) + load(moments, i * moments.shape[1]))
         for lane in range(WIDTH):
-            centres[i, lane] = pair[0, owners[lane]]
-    factorise(moments, contexts, size, lower, pair)
+            centres[i, lane] = spare_rows[0, owners[lane]]
+    factorise(moments, contexts, size, lower, spare_rows)
     for lane in range(WIDTH):
         centres[-2, lane] = loads[0, owners[lane]] / mass
         centres[-1, lane] = lower[personal - 1, personal - 1] ** 2

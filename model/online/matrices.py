@@ -8,7 +8,7 @@ import numpy as np
 
 from model.arrays import Index, Singles, Switch
 from model.jit import borrowing, inlined
-from model.lanes import WIDTH, Lanes, load, spread, store, total, where
+from model.lanes import WIDTH, Lanes, load, multiply_add, spread, store, total, where
 
 _RIDGE = 2e-6  # of the diagonal: bounds the condition number by what singles can carry
 
@@ -30,14 +30,30 @@ def dot(left: Singles, i: int, right: Singles, j: Index) -> float:
 
 
 @inlined
-def add_outer(matrix: Singles, start: Index, stop: int, pair: Singles, first: int) -> None:
-    """Add `pair[0, first + i] * pair[1]` to each row i from `start` to `stop`."""
+def add_outers(matrix: Singles, start: Index, stop: int, rows: Singles, first: int) -> None:
+    """Add `rows[k, first + i] * rows[4 + k]`, for k below 4, to each row i from `start` to `stop`.
+
+    Blocks of columns that lie wholly before column `first + start`, if `start` is not 0, are left out.
+    """
     width = matrix.shape[1]
-    for block in range(0, width, WIDTH):
-        row = load(pair, width + block)
+    for block in range((first + start) & -WIDTH if start else 0, width, WIDTH):
+        at = 4 * width + block
+        a, b, c, d = (
+            load(rows, at),
+            load(rows, at + width),
+            load(rows, at + 2 * width),
+            load(rows, at + 3 * width),
+        )
         for i in range(start, stop):
-            at = i * width + block
-            store(matrix, at, load(matrix, at) + pair[0, np.uint64(first + i)] * row)
+            at, column = i * width + block, np.uint64(first + i)
+            row = multiply_add(
+                spread(rows[1, column]), b, multiply_add(spread(rows[0, column]), a, load(matrix, at))
+            )
+            store(
+                matrix,
+                at,
+                multiply_add(spread(rows[3, column]), d, multiply_add(spread(rows[2, column]), c, row)),
+            )
 
 
 @borrowing
@@ -115,21 +131,26 @@ def solve(matrix: Singles, first: int, size: int, spare: Singles) -> Lanes:
 
 
 @borrowing
-def factorise(matrix: Singles, first: int, size: int, lower: Singles, pair: Singles) -> None:
-    """Use up A to write its Cholesky factor into the zeros of `lower`, from column 0.
+def factorise(matrix: Singles, first: int, size: int, lower: Singles, rows: Singles) -> None:
+    """Use up A to write its Cholesky factor into the zeros of `lower`, from column 0, four columns at a time.
 
-    A direction that rounding has emptied gets no variance.
+    A direction that rounding has emptied gets no variance. `rows` has eight to spare.
     """
     width = matrix.shape[1]
     for k in range(size):
         lower[k, k] = abs(matrix[k, first + k]) * np.float32(_RIDGE)
-    for k in range(size):
-        pivot = matrix[k, first + k]
-        scale = np.float32(1) / np.sqrt(pivot) if pivot > lower[k, k] else np.float32(0)
-        for block in range(0, width, WIDTH):
-            row = load(matrix, k * width + block) * scale
-            store(pair, block, row)
-            store(pair, width + block, 0.0 - row)
-        add_outer(matrix, k + 1, size, pair, first)
-        for i in range(k, size):
-            lower[np.uint64(i), np.uint64(k)] = pair[0, np.uint64(first + i)]
+    for top in range(0, size, 4):
+        end = min(top + 4, size)
+        for k in range(top, end):
+            pivot, at = matrix[k, first + k], (k - top) * width
+            scale = np.float32(1) / np.sqrt(pivot) if pivot > lower[k, k] else np.float32(0)
+            for block in range((first + top) & -WIDTH, width, WIDTH):
+                row = load(matrix, k * width + block) * scale
+                store(rows, at + block, row)
+                store(rows, at + 4 * width + block, 0.0 - row)
+                for i in range(k + 1, end):
+                    factor = matrix[np.uint64(k), np.uint64(first + i)] * scale
+                    store(matrix, i * width + block, load(matrix, i * width + block) - factor * row)
+            for i in range(k, size):
+                lower[np.uint64(i), np.uint64(k)] = rows[np.uint64(k - top), np.uint64(first + i)]
+        add_outers(matrix, end, size, rows, first)

@@ -22,6 +22,8 @@ Posterior = tuple[Singles, Singles, Singles]
 - the doubt `[0 | V]`, the covariance of the error in θ.
 """
 
+_NEGLIGIBLE = 1e-4  # a context with less chance adds nothing to the doubt
+
 
 @inlined
 def normalised(logs: Lanes, contexts: int) -> Lanes:
@@ -54,13 +56,12 @@ def combine(doubts: Singles, size: int, personal: int, gaussian: Singles, journe
     columns = contexts + size + 1
     moments, doubt, own = zeros(size + 2, columns), zeros(size, columns), zeroed_scratch(size, columns)
     prior, gain, spare = scratch(size, columns), empty(personal, columns), scratch(9, columns)
-    average = scratch(1, entries)[0]
+    average = zeroed_scratch(1, entries)[0]
     width, zero = moments.shape[1], np.int64(0)
-    for block in range(0, entries, WIDTH):
-        mixed = spread(0.0)
-        for c in range(contexts):
-            mixed += journey[np.uint64(contexts + c)] * load(doubts, c * entries + block)
-        store(average, block, mixed)
+    for c in range(contexts):
+        chance = journey[np.uint64(contexts + c)]
+        for block in range(0, entries if chance > _NEGLIGIBLE else 0, WIDTH):
+            store(average, block, load(average, block) + chance * load(doubts, c * entries + block))
     _unfold(average, zero, size, zero, doubt, contexts)
     _unfold(gaussian, personal, personal, zero, own, contexts)
     _unfold(journey, journey_row(contexts, zero), size, contexts, moments, contexts)

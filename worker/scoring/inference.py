@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from struct import Struct
 
 from model import buffers
 from model.considered import NO_LIST, Listed
+from model.facts import Facts
 from model.online.filter import Filter
 from model.scoring import kernels
 from worker.domain.domain import Domain
@@ -17,6 +19,8 @@ from worker.scoring.state import OpenJourney, State
 from worker.scoring.steps import Browse, Close, Compiled, Step, note_purchase
 
 Fetch = Callable[[EventKey], Event]
+
+_pack_facts = Struct(f"{len(Facts._fields)}d").pack  # thrice as quick as numpy at reading a named tuple
 
 
 class Inference:
@@ -67,7 +71,7 @@ class Inference:
             None,
             (tally.number, event.time, chosen_from, offer_id, listing.listed if listing else NO_LIST, top),
             listing,
-            move.facts if self._shape.customers else without_history(move.facts),
+            _pack_facts(*(move.facts if self._shape.customers else without_history(move.facts))),
             journey.covariates,
         )
         steps.append(step)

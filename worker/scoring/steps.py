@@ -1,7 +1,6 @@
 """The kernel calls that moves ask for. They wait in a list, since a batch's run quicker one after another."""
 
 from collections.abc import Callable
-from struct import Struct
 
 import msgspec
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from model import buffers, considered
 from model.arrays import Singles
 from model.considered import Listed
-from model.facts import Facts
 from model.online.filter import Filter
 from model.scoring import kernels
 from model.scoring.fitted import Fitted
@@ -25,7 +23,6 @@ Step = Callable[[], object]
 _VISIT_SCORES = len(Score)
 _NO_SCORES = np.empty(0, np.float32)
 _NOTE_ROOM = bytes(kernels.NOTE_ROOM)
-_pack_facts = Struct(f"{len(Facts._fields)}d").pack  # thrice as quick as numpy at reading a named tuple
 
 
 def complete(steps: list[Step]) -> None:
@@ -94,7 +91,7 @@ class Browse(Scoring, gc=False):
 
     move: kernels.Browsed
     listing: Listing | None  # the journey's latest
-    facts: Facts
+    facts: bytes  # as doubles
     covariates: bytearray
     raw: bool = False  # whether to keep the `evidence` too
     evidence: Evidence | None = None
@@ -107,14 +104,14 @@ class Browse(Scoring, gc=False):
             self.score,
             self.listing,
         )
-        facts, out = b"", _NO_SCORES
+        out = _NO_SCORES
         if score:
             size = model.published + _VISIT_SCORES + (2 * listing.size if listing else 0)
-            facts, out = _pack_facts(*self.facts), np.empty(size, np.float32)
+            out = np.empty(size, np.float32)
         customer += _NOTE_ROOM
         journey += bytes(considered.room(self.move[-1] or 1, model.fields))
         p_purchase, context, moment, offers = kernels.browse(
-            model.fitted, customer, journey, self.move, facts, self.covariates, self.raw, out
+            model.fitted, customer, journey, self.move, self.facts, self.covariates, self.raw, out
         )
         buffers.trim(customer)
         buffers.trim(journey)
