@@ -46,11 +46,21 @@ def _start(buffer: bytearray, index: Index) -> int:
 
 
 @viewing
+def _between(buffer: bytes | bytearray, start: int, end: int, dtype: Any) -> Any:
+    size = np.uint32(end - start) // np.uint32(view(buffer, 0, (0,), dtype).itemsize)
+    return view(buffer, start, (size,), dtype)
+
+
+@viewing
+def whole(plain: bytes | bytearray, dtype: Any) -> Any:
+    """A view of bytes that have no parts."""
+    return _between(plain, 0, len(plain), dtype)
+
+
+@viewing
 def part(buffer: bytearray, index: Index, dtype: Any) -> Any:
     """A view, which is good until this part or an earlier one is resized."""
-    start = _start(buffer, index)
-    size = np.uint32(_ends(buffer)[index] - start) // np.uint32(view(buffer, 0, (0,), dtype).itemsize)
-    return view(buffer, start, (size,), dtype)
+    return _between(buffer, _start(buffer, index), _ends(buffer)[index], dtype)
 
 
 @viewing
@@ -68,7 +78,7 @@ def resize(buffer: bytearray, index: Index, size: int) -> None:
     first, stop = _word(ends[index]) >> 3, _word(ends[_PARTS - 1]) >> 3
     if 8 * stop + shift > len(buffer):
         raise IndexError("a buffer was given too little room")
-    words = view(buffer, 0, (len(buffer) >> 3,), np.int64)
+    words = whole(buffer, np.int64)
     old, new = words[first:stop], words[first + (shift >> 3) :]
     if shift > 0:
         for at in range(len(old) - 1, -1, -1):

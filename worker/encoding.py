@@ -4,8 +4,8 @@ import math
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from operator import call
+from functools import cached_property
+from operator import getitem
 
 import numpy as np
 
@@ -31,7 +31,7 @@ _QUERY_KINDS = {
     "positive": QueryKind.POSITIVE,
 }
 _COVARIATE_LEVELS = 6
-_REMEMBERED = 1_000  # values of each query field
+_REMEMBERED = 5_000  # values of each query field
 
 
 @dataclass(frozen=True)
@@ -96,18 +96,23 @@ class Field:
         return [min(max((value - self.centre) / self.scale, -4.0), 4.0)]
 
 
-_Packer = Callable[[Value], bytes]
-
-
-def _packer(field: Field, numbers: Callable[[Field, Value], list[float]]) -> _Packer:
+class _Packer(dict[Value, bytes]):
     """A query value's doubles. Most fields take few values, so most are looked up."""
-    return lru_cache(_REMEMBERED)(
-        lambda value: array("d", numbers(field, value) if field.used else ()).tobytes()
-    )
+
+    def __init__(self, field: Field, numbers: Callable[[Field, Value], list[float]]) -> None:
+        self._field, self._numbers = field, numbers
+
+    def __missing__(self, value: Value) -> bytes:
+        if len(self) >= _REMEMBERED:
+            self.clear()
+        packed = self[value] = array(
+            "d", self._numbers(self._field, value) if self._field.used else ()
+        ).tobytes()
+        return packed
 
 
 def _doubles(packers: list[_Packer], values: list[Value]) -> bytearray:
-    return bytearray().join(map(call, packers, values))
+    return bytearray().join(map(getitem, packers, values))
 
 
 @dataclass(frozen=True)
@@ -175,11 +180,11 @@ class Encoding:
 
     @cached_property
     def _variables(self) -> list[_Packer]:
-        return [_packer(field, lambda each, value: [each.variable(value)]) for field in self.query]
+        return [_Packer(field, lambda each, value: [each.variable(value)]) for field in self.query]
 
     @cached_property
     def _covariates(self) -> list[_Packer]:
-        return [_packer(field, Field.covariates) for field in self.query]
+        return [_Packer(field, Field.covariates) for field in self.query]
 
     @cached_property
     def _levels(self) -> Doubles:

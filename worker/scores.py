@@ -1,9 +1,10 @@
 """What scoring hands to the store, the ranking API and the analyses.
 
-Vectors that belong together lie end to end in one array, because each further array costs every event.
+Vectors that belong together lie end to end, as the bytes of singles, because each array costs every event.
 """
 
 import msgspec
+import numpy as np
 
 from model.arrays import Singles
 from worker.domain.page import unpack_ids
@@ -11,30 +12,30 @@ from worker.journeys.tally import Tally
 
 
 class Posterior(msgspec.Struct, gc=False):
-    values: Singles  # `contexts`, `mean` and `sd`
+    values: bytearray  # `contexts`, `mean` and `sd`
     context_count: int
     context_id: int  # the most probable
 
     @property
     def contexts(self) -> Singles:
         """A chance for each of `Model.contexts`."""
-        return self.values[: self.context_count]
+        return _singles(self.values)[: self.context_count]
 
     @property
     def mean(self) -> Singles:
         """Per unit of the field, for the leading `Model.attributes`. The rest are references, at 0."""
-        return _half(self.values[self.context_count :], 0)
+        return _half(self.values, self.context_count, 0)
 
     @property
     def sd(self) -> Singles:
-        return _half(self.values[self.context_count :], 1)
+        return _half(self.values, self.context_count, 1)
 
 
 class Forecast(msgspec.Struct, gc=False):
     p_purchase: float
     page_id: str | None  # the journey's latest page that has offers
     ids: bytes  # of its offers, as on a `Page`
-    values: Singles  # `visit`, `p_click` and `p_choice`
+    values: bytearray  # `visit`, `p_click` and `p_choice`
     visit_count: int
 
     @property
@@ -44,15 +45,15 @@ class Forecast(msgspec.Struct, gc=False):
     @property
     def visit(self) -> Singles:
         """Laid out as `model.visits.scores.Score`."""
-        return self.values[: self.visit_count]
+        return _singles(self.values)[: self.visit_count]
 
     @property
     def p_click(self) -> Singles:
-        return _half(self.values[self.visit_count :], 0)
+        return _half(self.values, self.visit_count, 0)
 
     @property
     def p_choice(self) -> Singles:
-        return _half(self.values[self.visit_count :], 1)
+        return _half(self.values, self.visit_count, 1)
 
 
 class JourneyScore(msgspec.Struct, gc=False):
@@ -78,23 +79,28 @@ class CustomerScore(msgspec.Struct, gc=False):
     """What a run of one customer's events changed."""
 
     journeys: list[JourneyScore]
-    own: Singles | None  # `mean` and `sd`; None before the first model
+    own: bytearray | None  # `mean` and `sd`; None before the first model
     orphans: int  # in the whole history: clicks and purchases whose page has not come
     unscored: int  # in the whole history: price checks, repeated orders, and events past a limit
 
     @property
     def mean(self) -> Singles | None:
         """The customer's own part, laid out like `Posterior.mean`."""
-        return None if self.own is None else _half(self.own, 0)
+        return None if self.own is None else _half(self.own, 0, 0)
 
     @property
     def sd(self) -> Singles | None:
-        return None if self.own is None else _half(self.own, 1)
+        return None if self.own is None else _half(self.own, 0, 1)
 
 
-def _half(values: Singles, which: int) -> Singles:
-    size = len(values) // 2
-    return values[which * size : (which + 1) * size]
+def _singles(values: bytearray) -> Singles:
+    return np.frombuffer(values, np.float32)
+
+
+def _half(values: bytearray, lead: int, which: int) -> Singles:
+    """Of what follows the leading singles."""
+    size = (len(values) // 4 - lead) // 2
+    return np.frombuffer(values, np.float32, size, 4 * (lead + which * size))
 
 
 def counted(tally: Tally) -> JourneyScore:

@@ -28,7 +28,7 @@ from worker.scoring.state import OpenJourney, State
 TREES, LEAVES = 100, 31
 
 _TRAINED_ON = 10_000  # pages and clicks
-_NOTHING = np.empty(0, np.float32)
+_NOTHING = bytearray()
 
 
 class Rows:
@@ -52,7 +52,7 @@ class Rows:
         self._queries.append(journey.covariates)
         self._tables.append(self._blank)
         end = self.starts[-1] + 1
-        for listing in journey.listings:
+        if listing := journey.latest:
             ids = listing.offer_ids if move.tally.clicked else []
             self._tables.append(listing.listed[0][8 * listing.size :])  # less the names
             self._clicked += [end + ids.index(offer_id) for offer_id in move.tally.clicked if offer_id in ids]
@@ -104,7 +104,7 @@ class Peer(Scorer):
             score = counted(move.tally)
             if journey := state.journeys.get(number):
                 score.forecast = Forecast(0.0, None, b"[]", _NOTHING, 0)
-                for listing in journey.listings:
+                if listing := journey.latest:
                     score.forecast.page_id, score.forecast.ids = listing.page_id, listing.ids
                 self._rows.add(move, journey)
                 self._waiting.append(score.forecast)
@@ -123,11 +123,12 @@ class Peer(Scorer):
         sizes, both = np.diff(starts), np.empty(2 * len(chances), np.float32)
         first = np.arange(len(chances)) + np.repeat(starts[:-1], sizes)
         both[first + np.repeat(sizes - 1, sizes)], both[first] = shares, chances
+        packed = bytearray(both)
         for forecast, chance, start, end in zip(
             self._waiting, purchases.tolist(), starts, starts[1:], strict=False
         ):
             forecast.p_purchase = chance
-            forecast.values = both[2 * start + 1 : 2 * end - 1]
+            forecast.values = packed[8 * start + 4 : 8 * end - 4]
         self._rows, self._waiting = Rows(self._fitted), []
 
     def _observe(self, state: State, move: Move) -> None:
@@ -139,12 +140,11 @@ class Peer(Scorer):
         journey = state.journeys.get(tally.number)
         if journey is None or journey.searches != tally.searches:
             query = self._encoding.covariates(tally.search.values)
-            listings = journey.listings if journey else []
-            journey = OpenJourney(bytearray(), query, tally.searches, listings)
+            journey = OpenJourney(_NOTHING, query, tally.searches, journey.latest if journey else None)
             state.journeys[tally.number] = journey
         event, page = move.event, move.page
         if page.size:
-            journey.listings = [Listing.of(event, page, self._encoding)]
+            journey.latest = Listing.of(event, page, self._encoding)
 
 
 def train(histories: Histories, domain: Domain, model: Model) -> bytes:

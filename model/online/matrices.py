@@ -30,6 +30,14 @@ def dot(left: Singles, i: int, right: Singles, j: Index) -> float:
 
 
 @inlined
+def _plus_four(row: Lanes, factors: Singles, column: int, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
+    """Add a, b, c and d, each times its entry in a column of `factors`."""
+    at = np.uint64(column)
+    row = multiply_add(spread(factors[1, at]), b, multiply_add(spread(factors[0, at]), a, row))
+    return multiply_add(spread(factors[3, at]), d, multiply_add(spread(factors[2, at]), c, row))
+
+
+@inlined
 def add_outers(matrix: Singles, start: Index, stop: int, rows: Singles, first: int) -> None:
     """Add `rows[k, first + i] * rows[4 + k]`, for k below 4, to each row i from `start` to `stop`.
 
@@ -45,15 +53,8 @@ def add_outers(matrix: Singles, start: Index, stop: int, rows: Singles, first: i
             load(rows, at + 3 * width),
         )
         for i in range(start, stop):
-            at, column = i * width + block, np.uint64(first + i)
-            row = multiply_add(
-                spread(rows[1, column]), b, multiply_add(spread(rows[0, column]), a, load(matrix, at))
-            )
-            store(
-                matrix,
-                at,
-                multiply_add(spread(rows[3, column]), d, multiply_add(spread(rows[2, column]), c, row)),
-            )
+            at = i * width + block
+            store(matrix, at, _plus_four(load(matrix, at), rows, first + i, a, b, c, d))
 
 
 @borrowing
@@ -116,13 +117,14 @@ def solve(matrix: Singles, first: int, size: int, spare: Singles) -> Lanes:
                 store(spare, old + 4 * width + block, where(np.uint32(~_between(pivot + 1, end, block)), row))
         for block in range(0, width, WIDTH):
             others, at = np.uint32(~_between(first + top, end, block)), 4 * width + block
-            a, b = load(spare, at), load(spare, at + width)
-            c, d = load(spare, at + 2 * width), load(spare, at + 3 * width)
-            for i in range(size):
-                if not top <= i < top + 4:
-                    at, column = i * width + block, np.uint64(first + i)
-                    row = where(others, load(matrix, at)) - spare[0, column] * a - spare[1, column] * b
-                    store(matrix, at, row - spare[2, column] * c - spare[3, column] * d)
+            a, b = 0.0 - load(spare, at), 0.0 - load(spare, at + width)
+            c, d = 0.0 - load(spare, at + 2 * width), 0.0 - load(spare, at + 3 * width)
+            for start, stop in ((np.int64(0), top), (top + 4, size)):
+                for i in range(start, stop):
+                    at = i * width + block
+                    store(
+                        matrix, at, _plus_four(where(others, load(matrix, at)), spare, first + i, a, b, c, d)
+                    )
     for block in range(0, width, WIDTH):  # the sweeps leave minus the inverse
         signs = where(_between(0, first, block), spread(2.0)) - 1.0
         for at in range(block, size * width, width):

@@ -1,6 +1,6 @@
 """What a move does to a customer's and a journey's buffers, each as one kernel, because calls are dear.
 
-For the same reason they fill arrays that they are given: returning one costs three times as much.
+For the same reason they fill bytes that they are given: returning an array costs several times as much.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ from model import buffers, considered, design
 from model.arrays import Doubles, Index, Integers, Singles
 from model.considered import BELIEF, Listed
 from model.dataset import LEAVE, NO_CLICK, NO_PURCHASE, SEARCH
-from model.jit import borrow, borrowing, inlined, kernel, view, viewing
+from model.jit import borrow, borrowing, inlined, kernel, viewing
 from model.names import name_of
 from model.online import steps
 from model.scoring.fitted import Fitted
@@ -119,7 +119,7 @@ def close(
     left: Listed,
     unused: Singles,
     purchase: tuple[bool, Listed, bytes],
-    out: Singles,
+    scores: bytearray,
 ) -> int:
     """End a journey: `left` had no click, and the filters of these probits no use. `purchase` says whether
     it was bought, from which list, and which offer. Publishes its belief, and gives its likeliest context."""
@@ -138,7 +138,7 @@ def close(
         model, belief, posterior, own, unused, basket[: len(basket) * fitted.purchases], bought
     )
     _keep_gaussians(fitted, customer, 1)
-    return _publish(summary, fitted.order, fitted.units, len(model[1]), out)
+    return _publish(summary, fitted.order, fitted.units, len(model[1]), buffers.whole(scores, np.float32))
 
 
 @kernel
@@ -150,16 +150,15 @@ def browse(
     packed_facts: bytes,
     packed_covariates: bytearray,
     raw: bool,
-    out: Singles,
+    scores: bytearray,
 ) -> tuple[float, int, Doubles | None, Singles | None]:
-    """Learn from a page or click. Unless `out` is empty, forecast from the posterior that it leaves.
+    """Learn from a page or click. Unless `scores` is empty, forecast from the posterior that it leaves.
 
-    `out` gets the published belief, the visit's scores, `p_click` and `p_choice`. Gives `p_purchase` and the
+    `scores` gets the published belief, the visit's scores, `p_click` and `p_choice`. Gives `p_purchase` and the
     likeliest context, and if `raw` the stage's features.
     """
-    fitted, customer, journey, move, packed_covariates, out = borrow(
-        (fitted, customer, journey, move, packed_covariates, out)
-    )
+    fitted, customer, journey, move = borrow((fitted, customer, journey, move))
+    out = buffers.whole(scores, np.float32)
     number, time, chosen_from, offer_id, listed, top = move
     model, layout, attributes, itemised = fitted.filter, fitted.layout, _attributes(fitted), fitted.itemised
     belief, own = _belief(customer), _belief(journey)
@@ -184,8 +183,7 @@ def browse(
     summary, p_purchase, p_click, p_choice = steps.forecast(model, belief, posterior, page, basket)
     context = _publish(summary, fitted.order, fitted.units, len(model[1]), out)
 
-    facts = view(packed_facts, 0, (len(packed_facts) >> 3,), np.float64)
-    covariates = view(packed_covariates, 0, (len(packed_covariates) >> 3,), np.float64)
+    facts, covariates = buffers.whole(packed_facts, np.float64), buffers.whole(packed_covariates, np.float64)
     visit, chances = out[len(fitted.order) :][:_SCORES], out[len(fitted.order) + _SCORES :]
     weights, limits, page_rates, mixture, idle = fitted.visits
     score_moment(facts, covariates, weights, limits, page_rates, mixture, idle, visit)

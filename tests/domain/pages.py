@@ -23,5 +23,5 @@ def columns(domain, event):
 
 def joined(domain, a, b):
     first, second = domain.read(page(a)).search, domain.read(page(b)).search
-    assert domain.same_journey(first, second) == domain.same_journey(second, first)
-    return domain.same_journey(first, second)
+    assert domain.same_journey(first.match, second.match) == domain.same_journey(second.match, first.match)
+    return domain.same_journey(first.match, second.match)

@@ -165,7 +165,7 @@ def test_any_json_reads_as_storable_values(domain, query, offers):
         if value is not None:
             assert "\0" not in value if kind == "category" else math.isfinite(value)
     stored = msgspec.msgpack.decode(msgspec.msgpack.encode(read.search), type=Search)
-    assert stored == read.search and domain.same_journey(stored, read.search)
+    assert stored == read.search and domain.same_journey(stored.match, read.search.match)
 
 
 def test_an_unreadable_date_is_warned_of_once_for_each_field(caplog):

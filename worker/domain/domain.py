@@ -104,11 +104,11 @@ class Domain:
         """The query, the page's type and the offers' columns."""
         return self._derive(event) if self._derive else (event.query, event.page_type, event.columns)
 
-    def same_journey(self, a: Search, b: Search) -> bool:
-        """A field that one search lacks matches only where the other lacks it too."""
-        if a.match == b.match:
+    def same_journey(self, a: list[Any], b: list[Any]) -> bool:
+        """Given two searches' `match`. A field that one search lacks matches only where the other lacks it too."""
+        if a == b:
             return True
-        for first, second, (near, limit) in zip(a.match, b.match, self._tolerances, strict=True):
+        for first, second, (near, limit) in zip(a, b, self._tolerances, strict=True):
             if first != second and not (near and near(first, second, limit)):
                 return False
         return True

@@ -6,9 +6,16 @@ from typing import Any
 
 import msgspec
 
+_VALUE: Any = tuple[Any, ...] | dict[str, Any] | str | int | float | bool | None
+"""Any JSON value. A list becomes a tuple, so that a function of it can be looked up in a dict."""
+
 
 def column(offers: Sequence[dict[str, Any]], field: str) -> list[Any]:
     return list(map(dict.get, offers, repeat(field)))
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(value) if type(value) is list else value
 
 
 class Columns(dict[str, Sequence[Any]]):
@@ -20,7 +27,8 @@ class Columns(dict[str, Sequence[Any]]):
         self.offers = offers
 
     def __missing__(self, field: str) -> Sequence[Any]:
-        return tuple(column(self.offers, field))  # as a `Selection` gives it
+        values = column(self.offers, field)  # given as a `Selection` gives them
+        return tuple(map(_frozen, values) if list in map(type, values) else values)
 
 
 class Selection:
@@ -29,7 +37,9 @@ class Selection:
     def __init__(self, fields: Iterable[str]) -> None:
         self.fields = ("id", *sorted(set(fields) - {"id"}))
         names = {f"field_{index}": field for index, field in enumerate(self.fields)}
-        self.offer = msgspec.defstruct("Offer", [(name, Any, None) for name in names], rename=names, gc=False)
+        self.offer = msgspec.defstruct(
+            "Offer", [(name, _VALUE, None) for name in names], rename=names, gc=False
+        )
 
     def columns(self, offers: list[Any]) -> dict[str, Sequence[Any]]:
         return dict(zip(self.fields, zip(*map(msgspec.structs.astuple, offers), strict=False), strict=False))

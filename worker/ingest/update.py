@@ -30,6 +30,11 @@ from worker.store.rejections import Rejection
 
 HEAVY = 1_000
 """A customer with more events than this is never refolded inside a batch, where others would wait."""
+_TOGETHER = 64
+"""Customers whose kernels run one after another: enough to keep the code in the CPU's caches, and few enough
+to keep their states there."""
+
+_Begun = tuple[Folded, Held, list[Step]]
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +59,6 @@ class Update:
         self._states = states
         self._fetch = partial(events.fetch, connection)
         self._version = secrets.randbits(62) + 1
-        self._unfinished: list[tuple[Folded, Held, list[Step]]] = []
         self._advanced: list[Folded] = []
         self._afresh: list[Folded] = []
         self._unfolded: list[Unfolded] = []
@@ -73,13 +77,18 @@ class Update:
         held = self._states.take(current)
         missing = [key for name, row in current.items() if name not in held for key in row.tail_keys]
         tails = events.find(self._connection, missing) if missing else {}
-        for customer_id, arrivals in changes.added.items():
-            row = current.get(customer_id)
-            if not (row and self._advance(customer_id, row, arrivals, held.pop(customer_id, None), tails)):
-                behind[customer_id] = arrivals
-        for folded, state, later in self._unfinished:
-            if not self._finish(folded, state, later):
-                behind[folded.customer_id] = changes.added[folded.customer_id]
+        added = iter(changes.added.items())
+        while turn := list(islice(added, _TOGETHER)):
+            begun: list[_Begun] = []
+            for customer_id, arrivals in turn:
+                row = current.get(customer_id)
+                if not (
+                    row
+                    and self._advance(customer_id, row, arrivals, held.pop(customer_id, None), tails, begun)
+                ):
+                    behind[customer_id] = arrivals
+            for customer_id in self._finish(begun):
+                behind[customer_id] = changes.added[customer_id]
         chosen = []
         for customer_id in sorted(behind, key=lambda name: rows[name].events):
             size = rows[customer_id].events
@@ -125,6 +134,7 @@ class Update:
         arrivals: list[Arrival],
         held: Held | None,
         tails: dict[EventKey, bytes],
+        begun: list[_Begun],
     ) -> bool:
         """The incremental path. False if it will not do."""
         new = [arrival.event for arrival in arrivals]
@@ -143,7 +153,7 @@ class Update:
                 held.version, held.events = self._version, total
                 held.tail_events += len(new)
                 held.tail_bytes += sum([len(arrival.body) for arrival in arrivals])
-                self._unfinished.append((Folded(customer_id, total, new[-1].time, score, keys), held, later))
+                begun.append((Folded(customer_id, total, new[-1].time, score, keys), held, later))
                 return True
         except (Outage, MemoryError):
             raise
@@ -152,16 +162,21 @@ class Update:
         self._count(customer_id, arrivals, stale=False)
         return True
 
-    def _finish(self, folded: Folded, held: Held, later: list[Step]) -> bool:
-        try:
-            complete(later)
-        except MemoryError:
-            raise
-        except Exception:  # as in `_advance`
-            return False
-        self._advanced.append(folded)
-        self._states.put(folded.customer_id, held)
-        return True
+    def _finish(self, begun: list[_Begun]) -> list[str]:
+        """Run the steps that `_advance` left, and give the customers for whom they failed."""
+        failed = []
+        for folded, _, later in begun:
+            try:
+                complete(later)
+            except MemoryError:
+                raise
+            except Exception:  # the refold will find the event at fault
+                failed.append(folded.customer_id)
+        for folded, held, _ in begun:
+            if folded.customer_id not in failed:
+                self._advanced.append(folded)
+                self._states.put(folded.customer_id, held)
+        return failed
 
     def _refold(self, customer_ids: Collection[str], found: dict[str, events.Outline]) -> None:
         self._refolded += customer_ids

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from typing import Any
 
 import msgspec
 
@@ -22,7 +23,7 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
 
     number: int  # among the customer's journeys
     journey_id: str
-    first_search: Search
+    first_match: list[Any]  # of its first search
     search: Search
     started_at: int
     last_event_at: int

@@ -76,7 +76,7 @@ class Tracker(msgspec.Struct, array_like=True):
     pages: list[_Seen] = []
     early: list[_Early] = []
     orders: list[str] = []
-    unpaired: list[tuple[str | None, str | None, bool]] = []  # a page id, the offer clicked, and `inferred`
+    unpaired: list[str] = []  # recent pages and clicks that have come only once, as `_is_twin` names them
 
     def advance(self, event: Event, domain: Domain, archive: Archive) -> Iterator[Move]:
         """Take the customer's next event. It makes no move if it is not scored, and a page makes one more
@@ -91,7 +91,7 @@ class Tracker(msgspec.Struct, array_like=True):
                 return
             if move := self._page(event, domain):
                 yield move
-            for early in [each for each in self.early if each.page_id == event.page_id]:
+            for early in self.early and [each for each in self.early if each.page_id == event.page_id]:
                 self.early.remove(early)
                 if event.time - early.time <= DAY:
                     self.orphans -= 1
@@ -119,7 +119,7 @@ class Tracker(msgspec.Struct, array_like=True):
                 return None
         if tally is None:
             time = event.time
-            tally = Tally(self.totals.journeys, journey_id(event), search, search, time, time, time)
+            tally = Tally(self.totals.journeys, journey_id(event), search.match, search, time, time, time)
             self.totals.journeys += 1
             self.open.append(tally)
         self._remember(event, page, tally.number)
@@ -164,6 +164,8 @@ class Tracker(msgspec.Struct, array_like=True):
         return Move(event, tally, page, expired)
 
     def _expire(self, time: int, active: Tally) -> list[Tally]:
+        if len(self.open) == 1 and not active.ended:
+            return []
         excess = len(self.open) - MAX_OPEN
         expired = [
             tally
@@ -207,11 +209,12 @@ class Tracker(msgspec.Struct, array_like=True):
 
     def _is_twin(self, event: Event, page_id: str | None) -> bool:
         """Whether this page or click came already under another id, from a table or else from the topic."""
-        twin = page_id, event.offer_id, not event.inferred
+        name = f"{page_id or ''}\0{event.offer_id or ''}"
+        own, twin = ("\0" + name, name) if event.inferred else (name, "\0" + name)
         if twin in self.unpaired:
             self.unpaired.remove(twin)
             return True
-        self.unpaired.append((page_id, event.offer_id, event.inferred))
+        self.unpaired.append(own)
         del self.unpaired[:-MAX_UNPAIRED]
         return False
 
@@ -225,7 +228,10 @@ class Tracker(msgspec.Struct, array_like=True):
 
 def _latest_match(tallies: list[Tally], search: Search, domain: Domain) -> Tally | None:
     for tally in reversed(tallies):
-        if domain.same_journey(tally.search, search) or domain.same_journey(tally.first_search, search):
+        latest, first = tally.search.match, tally.first_match
+        if domain.same_journey(latest, search.match) or (
+            first != latest and domain.same_journey(first, search.match)
+        ):
             return tally
     return None
 

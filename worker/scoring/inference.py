@@ -59,10 +59,11 @@ class Inference:
                 journey.covariates = self._encoding.covariates(tally.search.values)
                 journey.searches = tally.searches
             if page.size:
-                journey.listings = [old for old in journey.listings if old.second_leg != page.second_leg]
-                journey.listings.append(Listing.of(event, page, self._encoding))
+                if journey.latest and journey.latest.second_leg != page.second_leg:
+                    journey.other_leg = journey.latest
+                journey.latest = Listing.of(event, page, self._encoding)
                 top = min(page.size, self.domain.considered)
-        listing = journey.listings[-1] if journey.listings else None
+        listing = journey.latest
         step = Browse(
             self._compiled,
             state.buffer,
@@ -78,7 +79,7 @@ class Inference:
         return step
 
     def _begin(self, tally: Tally) -> OpenJourney:
-        values = tally.first_search.values
+        values = tally.search.values
         belief = self._filter.journey(self._encoding.encode_query(values))
         return OpenJourney(buffers.holding(belief.tobytes()), self._encoding.covariates(values), 1)
 
@@ -96,18 +97,17 @@ class Inference:
     def _use_filters(self, state: State, journey: OpenJourney, names: list[str], steps: list[Step]) -> None:
         for index in self._encoding.filters_in(names):
             if index not in journey.filters:
-                journey.filters.append(index)
+                journey.filters += (index,)
                 probit = self._filter.probits[index]
                 steps.append(
                     partial(kernels.use_filter, self._compiled.fitted, state.buffer, journey.buffer, probit)
                 )
 
     def _listed(self, journey: OpenJourney, key: EventKey | None, fetch: Fetch) -> Listed:
-        if key is None or not journey.listings:
+        if key is None or journey.latest is None:
             return NO_LIST
-        for listing in journey.listings:
-            if listing.key == key:
-                return listing.listed
+        if listing := journey.listing_of(key):
+            return listing.listed
         event = fetch(key)
         return Listing.of(event, self.domain.read(event), self._encoding).listed
 

@@ -16,7 +16,7 @@ def rehearse(inference: Inference) -> None:
     shown = Event(Kind.PAGE, "", "", 0, filters=list(model.encoding.filters))
     page = Page(search, "", False, 1, b'[""]', bytes(8 * len(model.encoding.offer)))
     facts, fetch = Facts._make([1.0] * len(Facts._fields)), {shown.key: shown}.__getitem__
-    state.tracker.open = [Tally(number, "", search, search, 0, 0, 0, pages=1) for number in range(2)]
+    state.tracker.open = [Tally(number, "", [], search, 0, 0, 0, pages=1) for number in range(2)]
     steps: list[Step] = []
     for tally in state.tracker.open:
         step = inference.observe(state, Move(shown, tally, shown.key, [], facts, page), fetch, steps)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from model.stage.features import Evidence
 from worker import packing
@@ -51,9 +50,8 @@ class Archive:
 
     def offer_ids(self, key: EventKey) -> list[str]:
         for journey in self._state.journeys.values():
-            for listing in journey.listings:
-                if listing.key == key:
-                    return listing.offer_ids
+            if listing := journey.listing_of(key):
+                return listing.offer_ids
         return self.event(key).offer_ids
 
 
@@ -94,16 +92,19 @@ class Scorer:
         """
         steps: list[Step] = [] if later is None else later
         result = CustomerScore([], None, 0, 0)
-        # Only a journey's last page or click is forecast. A purchase then replaces the posterior alone.
-        touched: dict[int, list[Any]] = {}
+        scores: dict[int, JourneyScore] = {}
+        browsed: dict[int, Browse] = {}
         for move, step in self._moves(state, events, fetch, steps):
-            last = touched.setdefault(move.tally.number, [move.tally, None, None])
-            last[2 if move.facts is None else 1] = step
-        for tally, *scoring in touched.values():
-            result.journeys.append(score := counted(tally))
-            for step in scoring:
-                if step:
-                    step.score, step.whose = score, result
+            number = move.tally.number
+            score = scores[number] = counted(move.tally)
+            # Only a journey's last page or click is forecast. A purchase then replaces the posterior alone.
+            if number in browsed:
+                browsed[number].score = None if move.facts else score
+            if step:
+                step.score, step.whose = score, result
+            if isinstance(step, Browse):
+                browsed[number] = step
+        result.journeys += scores.values()
         result.orphans, result.unscored = state.tracker.orphans, state.tracker.unscored
         if later is None:
             complete(steps)

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from worker.events.event import Order
+from worker.events.event import EventKey, Order
 from worker.journeys.tracker import Tracker
 from worker.scoring.listing import Listing
 
@@ -16,8 +16,14 @@ class OpenJourney(msgspec.Struct, array_like=True, gc=False):
     buffer: bytearray  # its belief and its considered set, as `model.considered` lays them out
     covariates: bytearray
     searches: int  # the tally's count when `covariates` was encoded
-    listings: list[Listing] = []  # the latest page with offers of each leg, the latest of all last
-    filters: list[int] = []  # used so far
+    latest: Listing | None = None  # of its pages that have offers
+    other_leg: Listing | None = None  # the latest of the other leg
+    filters: tuple[int, ...] = ()  # used so far
+
+    def listing_of(self, key: EventKey) -> Listing | None:
+        if self.latest and self.latest.key == key:
+            return self.latest
+        return self.other_leg if self.other_leg and self.other_leg.key == key else None
 
 
 class State(msgspec.Struct, array_like=True):

@@ -1,6 +1,7 @@
 """The kernel calls that moves ask for. They wait in a list, since a batch's run quicker one after another."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import msgspec
 import numpy as np
@@ -21,7 +22,7 @@ Step = Callable[[], object]
 """Each is called once, and a customer's in order."""
 
 _VISIT_SCORES = len(Score)
-_NO_SCORES = np.empty(0, np.float32)
+_NO_SCORES = bytearray()
 _NOTE_ROOM = bytes(kernels.NOTE_ROOM)
 
 
@@ -52,13 +53,14 @@ class Compiled:
             np.append(4 * shape.personal + np.arange(contexts), vectors),
             np.concatenate((np.ones(contexts, np.float32), np.tile(1 / encoding.scales, 4))),
         )
-        self.fields, self.published = len(encoding.offer), contexts + vectors.size
+        self.room = lru_cache(16)(lambda offers: bytes(considered.room(offers, len(encoding.offer))))
+        self.published = 4 * (contexts + vectors.size)  # in bytes
         self._context_ids = [context.id for context in model.contexts]
-        self._posterior = slice(contexts + vectors.size // 2)
+        self._posterior = slice(4 * (contexts + vectors.size // 2))
         self._own = slice(self._posterior.stop, self.published)
         self._gaussian = bytes(online.customer().nbytes + 8)
 
-    def publish(self, out: Singles, context: int, score: JourneyScore, whose: CustomerScore | None) -> None:
+    def publish(self, out: bytearray, context: int, score: JourneyScore, whose: CustomerScore | None) -> None:
         score.posterior = Posterior(out[self._posterior], len(self._context_ids), self._context_ids[context])
         if whose:
             whose.own = out[self._own]
@@ -106,10 +108,9 @@ class Browse(Scoring, gc=False):
         )
         out = _NO_SCORES
         if score:
-            size = model.published + _VISIT_SCORES + (2 * listing.size if listing else 0)
-            out = np.empty(size, np.float32)
+            out = bytearray(model.published + 4 * _VISIT_SCORES + (8 * listing.size if listing else 0))
         customer += _NOTE_ROOM
-        journey += bytes(considered.room(self.move[-1] or 1, model.fields))
+        journey += model.room(self.move[-1] or 1)
         p_purchase, context, moment, offers = kernels.browse(
             model.fitted, customer, journey, self.move, self.facts, self.covariates, self.raw, out
         )
@@ -131,8 +132,8 @@ class Close(Scoring, gc=False):
     purchase: tuple[bool, Listed, bytes]
 
     def __call__(self) -> None:
-        model, out = self.model, np.empty(self.model.published, np.float32)
-        self.journey += bytes(considered.room(1, model.fields))
+        model, out = self.model, bytearray(self.model.published)
+        self.journey += model.room(1)
         context = kernels.close(
             model.fitted, self.customer, self.journey, self.left, self.unused, self.purchase, out
         )

@@ -8,7 +8,9 @@ import zstandard
 class _Contexts(threading.local):
     def __init__(self) -> None:
         self.event = zstandard.ZstdCompressor(level=1)
-        self.state = zstandard.ZstdCompressor(level=-1)  # floats gain nothing from the entropy coder
+        # Floats gain nothing from the entropy coder, and little from short matches.
+        quick = zstandard.ZstdCompressionParameters(compression_level=-1, hash_log=12, min_match=7)
+        self.state = zstandard.ZstdCompressor(compression_params=quick)
         self.reader = zstandard.ZstdDecompressor()
 
 

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import numpy as np
 from sqlalchemy import Connection
 
-from model.arrays import Singles
 from worker.store.database import Array, driver
 
 _BOOL, _BYTEA, _INT8, _INT4, _TEXT, _JSON, _FLOAT4, _FLOAT8, _TIMESTAMPTZ = (
@@ -20,7 +19,6 @@ _YEAR_2000 = 946_684_800_000_000  # Postgres's epoch, in microseconds since Unix
 _HEADER = struct.Struct(">5i").pack  # dimensions, whether there are nulls, element type, length, first index
 _LENGTH = struct.Struct(">i").pack
 _NULL = _LENGTH(-1)
-_NO_REALS = np.empty(0, np.float32)
 Item = TypeVar("Item")
 
 
@@ -86,16 +84,16 @@ def documents(values: Sequence[bytes | None]) -> Array:
     return blobs(values, _JSON)
 
 
-def reals(runs: Sequence[Singles | None], leads: Sequence[int], per_row: int) -> list[Array]:
+def reals(runs: Sequence[bytearray | None], leads: Sequence[int], per_row: int) -> list[Array]:
     """Postgres has no array of arrays, so all go end to end in one `real[]`. A row has `per_row` runs, and a
-    run holds three vectors: one of `leads` values, and two of equal length.
+    run holds three vectors of singles: one of `leads` values, and two of equal length.
 
     A column of cuts follows for each vector, and one more. Name them flat, c0, c1 and so on, for `vector`.
     """
-    present = [_NO_REALS if run is None else run for run in runs]
-    halves = (np.fromiter(map(len, present), np.int64) - leads) // 2
+    present = [run or b"" for run in runs]
+    halves = (np.fromiter(map(len, present), np.int64) // 4 - leads) // 2
     cuts = np.append(0, np.column_stack((leads, halves, halves)).cumsum())
-    flat, step = _fixed(np.concatenate(present), ">f4", _FLOAT4), 3 * per_row
+    flat, step = _fixed(np.frombuffer(b"".join(present), np.float32), ">f4", _FLOAT4), 3 * per_row
     return [flat, *(integers(cuts[first::step][: len(runs) // per_row]) for first in range(step + 1))]
 
 

@@ -32,11 +32,7 @@ def add_columns(columns: dict[str, Sequence[Any]], inbound: bool) -> None:
     columns[f"{leg}_arrives"] = _parts_of_day.each(columns["arrives"])
     columns["hours"] = _lengths.each(columns["minutes"])
     columns["stops"] = _stop_levels.each(columns["stops"])
-    columns["alliance"] = _alliances.each(_hashable(columns["carriers"]))
-
-
-def _hashable(carriers: Sequence[Any]) -> Sequence[Any]:
-    return list(map(tuple, carriers)) if set(map(type, carriers)) == {list} else carriers
+    columns["alliance"] = _alliances.each(columns["carriers"])
 
 
 def _hours(minutes: Any) -> float | None:
