@@ -80,6 +80,15 @@ def viewing(function: Function) -> Function:
     return _compile(function, _nrt=True, forceinline=True)
 
 
+def direct(function: Function, *examples: Any) -> Function:
+    """A kernel, compiled now for arguments like these, that does not work out their types at each call.
+
+    That takes longer than many a kernel. In return, nothing checks that later arguments are of those types.
+    """
+    dispatcher: Any = function
+    return cast(Function, dispatcher.compile(tuple(map(numba.typeof, examples))))
+
+
 def _uncounted(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if isinstance(kind, types.Buffer):
         array = context.make_array(kind)(context, builder, value)

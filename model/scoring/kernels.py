@@ -154,8 +154,8 @@ def browse(
 ) -> tuple[float, int, Doubles | None, Singles | None]:
     """Learn from a page or click. Unless `scores` is empty, forecast from the posterior that it leaves.
 
-    `scores` gets the published belief, the visit's scores, `p_click` and `p_choice`. Gives `p_purchase` and the
-    likeliest context, and if `raw` the stage's features.
+    `scores` gets the published belief, the visit's scores, `p_click` and `p_choice`. Gives `p_purchase` and
+    the likeliest context, and if `raw` the stage's features.
     """
     fitted, customer, journey, move = borrow((fitted, customer, journey, move))
     out = buffers.whole(scores, np.float32)

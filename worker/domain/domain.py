@@ -105,7 +105,7 @@ class Domain:
         return self._derive(event) if self._derive else (event.query, event.page_type, event.columns)
 
     def same_journey(self, a: list[Any], b: list[Any]) -> bool:
-        """Given two searches' `match`. A field that one search lacks matches only where the other lacks it too."""
+        """Given two searches' `match`. A field that one lacks matches only where the other lacks it too."""
         if a == b:
             return True
         for first, second, (near, limit) in zip(a, b, self._tolerances, strict=True):

@@ -10,7 +10,7 @@ from worker.ingest.refold import refold
 from worker.scoring.scorer import Scorer
 from worker.scoring.state import FORMAT, State
 from worker.store import customers, events, sign_ins
-from worker.store.compression import expand
+from worker.store.compression import expand_state
 from worker.store.customers import Customer
 
 
@@ -36,7 +36,7 @@ def current(
     if is_current(row, model_version):
         keys = row.tail_keys
         compressed: Iterable[bytes | None] = map(events.find(connection, keys).get, keys) if keys else ()
-        saved = expand(row.state) if row.state else None
+        saved = expand_state(row.state) if row.state else None
     else:
         outline = events.outlines(connection, [customer_id]).get(customer_id)
         compressed, saved = events.bodies(connection, outline.heads if outline else []), None

@@ -8,7 +8,6 @@ from model import buffers
 from model.considered import NO_LIST, Listed
 from model.facts import Facts
 from model.online.filter import Filter
-from model.scoring import kernels
 from worker.domain.domain import Domain
 from worker.events.event import SECOND, Event, EventKey
 from worker.fitted import Model
@@ -16,7 +15,7 @@ from worker.journeys.tally import Tally, without_history
 from worker.journeys.tracker import Move
 from worker.scoring.listing import Listing, offer_named
 from worker.scoring.state import OpenJourney, State
-from worker.scoring.steps import Browse, Close, Compiled, Step, note_purchase
+from worker.scoring.steps import Browse, Close, Compiled, Step
 
 Fetch = Callable[[EventKey], Event]
 
@@ -100,7 +99,9 @@ class Inference:
                 journey.filters += (index,)
                 probit = self._filter.probits[index]
                 steps.append(
-                    partial(kernels.use_filter, self._compiled.fitted, state.buffer, journey.buffer, probit)
+                    partial(
+                        self._compiled.use_filter, self._compiled.fitted, state.buffer, journey.buffer, probit
+                    )
                 )
 
     def _listed(self, journey: OpenJourney, key: EventKey | None, fetch: Fetch) -> Listed:
@@ -114,7 +115,9 @@ class Inference:
     def _buy(self, state: State, move: Move, fetch: Fetch, steps: list[Step]) -> Close | None:
         tally = move.tally
         if move.event.offer_id is not None and self._shape.customers:
-            steps.append(partial(note_purchase, state.buffer, offer_named(move.event), tally.number))
+            steps.append(
+                partial(self._compiled.note_purchase, state.buffer, offer_named(move.event), tally.number)
+            )
         if tally.number not in state.journeys:  # it had expired, and is already part of the customer's belief
             return None
         if state.attended != tally.number:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from model.stage.features import Evidence
 from worker import packing
 from worker.domain.domain import Domain
-from worker.events.event import Event, EventKey
+from worker.domain.page import Page
+from worker.events.event import Event, EventKey, Kind
 from worker.fitted import Model
 from worker.journeys.history import Journey, gather
 from worker.journeys.tracker import Move
@@ -15,7 +16,6 @@ from worker.scores import CustomerScore, JourneyScore, counted
 from worker.scoring.explanation import Explanation
 from worker.scoring.inference import Fetch, Inference
 from worker.scoring.listing import Listing
-from worker.scoring.rehearsal import rehearse
 from worker.scoring.state import State
 from worker.scoring.steps import Browse, Close, Step, complete
 
@@ -77,10 +77,10 @@ class Scorer:
         return _STATES.decode(blob)
 
     def warm_up(self) -> None:
-        """Compile or load every kernel, so that the first real event does not wait for it."""
+        """Compile or load the remaining kernels, so that the first real event does not wait for them."""
         self.domain.warm_up()
-        if self.inference:
-            rehearse(self.inference)
+        page = Page(None, "", False, 1, b'[""]', bytes(8 * len(self.domain.offer)))
+        self.rank(self.start(), Event(Kind.PAGE, "", "", 0, "", page=page), _no_earlier_events, explain=True)
 
     def fold(
         self, state: State, events: Sequence[Event], fetch: Fetch, later: list[Step] | None = None

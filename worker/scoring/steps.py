@@ -8,7 +8,8 @@ import numpy as np
 
 from model import buffers, considered
 from model.arrays import Singles
-from model.considered import Listed
+from model.considered import NO_LIST, Listed
+from model.jit import direct
 from model.online.filter import Filter
 from model.scoring import kernels
 from model.scoring.fitted import Fitted
@@ -41,7 +42,7 @@ class Compiled:
         # intercept that is not published, then the contexts' chances. The scores follow what is published.
         contexts = len(model.contexts)
         vectors = np.arange(4 * shape.personal).reshape(4, shape.personal)[:, :-1]
-        self.fitted = Fitted(
+        self.fitted = fitted = Fitted(
             online.globals,
             encoding.layout,
             shape.clicks,
@@ -60,6 +61,16 @@ class Compiled:
         self._own = slice(self._posterior.stop, self.published)
         self._gaussian = bytes(online.customer().nbytes + 8)
 
+        buffer, probits = bytearray(), online.probits
+        given = fitted, buffer, buffer
+        self.browse = direct(
+            kernels.browse, *given, (0, 0, NO_LIST, b"", NO_LIST, 0), b"", buffer, False, buffer
+        )
+        self.close = direct(kernels.close, *given, NO_LIST, probits, (False, NO_LIST, b""), buffer)
+        self.use_filter = direct(kernels.use_filter, *given, probits.ravel())
+        self._count_other = direct(kernels.count_other, *given, 0.0, False)
+        self._note_purchase = direct(kernels.note_purchase, buffer, b"", 0)
+
     def publish(self, out: bytearray, context: int, score: JourneyScore, whose: CustomerScore | None) -> None:
         score.posterior = Posterior(out[self._posterior], len(self._context_ids), self._context_ids[context])
         if whose:
@@ -68,14 +79,13 @@ class Compiled:
     def count_others(self, customer: bytearray, others: list[bytearray], matured: list[float]) -> None:
         customer += self._gaussian
         for other, share in zip(others, matured, strict=True):
-            kernels.count_other(self.fitted, customer, other, share, other is others[0])
+            self._count_other(self.fitted, customer, other, share, other is others[0])
         buffers.trim(customer)
 
-
-def note_purchase(customer: bytearray, offer_id: bytes, number: int) -> None:
-    customer += _NOTE_ROOM
-    kernels.note_purchase(customer, offer_id, number)
-    buffers.trim(customer)
+    def note_purchase(self, customer: bytearray, offer_id: bytes, number: int) -> None:
+        customer += _NOTE_ROOM
+        self._note_purchase(customer, offer_id, number)
+        buffers.trim(customer)
 
 
 class Scoring(msgspec.Struct, gc=False):
@@ -111,7 +121,7 @@ class Browse(Scoring, gc=False):
             out = bytearray(model.published + 4 * _VISIT_SCORES + (8 * listing.size if listing else 0))
         customer += _NOTE_ROOM
         journey += model.room(self.move[-1] or 1)
-        p_purchase, context, moment, offers = kernels.browse(
+        p_purchase, context, moment, offers = model.browse(
             model.fitted, customer, journey, self.move, self.facts, self.covariates, self.raw, out
         )
         buffers.trim(customer)
@@ -134,7 +144,7 @@ class Close(Scoring, gc=False):
     def __call__(self) -> None:
         model, out = self.model, bytearray(self.model.published)
         self.journey += model.room(1)
-        context = kernels.close(
+        context = model.close(
             model.fitted, self.customer, self.journey, self.left, self.unused, self.purchase, out
         )
         buffers.trim(self.customer)
