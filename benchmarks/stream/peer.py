@@ -54,7 +54,7 @@ class Rows:
         end = self.starts[-1] + 1
         if listing := journey.latest:
             ids = listing.offer_ids if move.tally.clicked else []
-            self._tables.append(listing.listed[0][8 * listing.size :])  # less the names
+            self._tables.append(listing.listed[0])
             self._clicked += [end + ids.index(offer_id) for offer_id in move.tally.clicked if offer_id in ids]
             end += listing.size
         self.starts.append(end)
@@ -145,6 +145,7 @@ class Peer(Scorer):
         event, page = move.event, move.page
         if page.size:
             journey.latest = Listing.of(event, page, self._encoding)
+            del journey.latest.listed[0][: 8 * page.size]  # the offers' names, which the trees do not need
 
 
 def train(histories: Histories, domain: Domain, model: Model) -> bytes:

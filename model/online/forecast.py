@@ -9,6 +9,7 @@ proportional to exp(-(a + c·r) g - b g²). The constants are fitted to the exac
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from model.arrays import Singles, Switch
 from model.jit import borrow, inlined, kernel
@@ -47,6 +48,25 @@ _LEAST_SHARE = 1e-3  # a less likely context gets no lane
 _LEAST_CHANCE = 1e-9
 
 
+@inlined
+def _share_lanes(chances: Singles, owners: NDArray[np.uint32], weights: Singles) -> None:
+    """Give each likely context one lane, and the other lanes in proportion to the chances."""
+    mass, spare = np.float32(0), WIDTH
+    for chance in chances:
+        if chance > _LEAST_SHARE:
+            mass, spare = mass + chance, spare - 1
+    for lane in range(WIDTH):  # in case the chances are NaN
+        owners[lane], weights[lane] = 0, math.nan
+    reach, first = 0.5, 0
+    for context, chance in enumerate(chances):
+        if chance > _LEAST_SHARE:
+            reach += 1 + spare * chance / mass
+            stop = min(int(reach), WIDTH)
+            for lane in range(first, stop):
+                owners[lane], weights[lane] = context, chance / (mass * (stop - first))
+            first = stop
+
+
 @kernel
 def scatter(theta: Singles, contexts: int, personal: int, moments: Singles, points: Singles) -> Cloud:
     """Use up `moments` to make `centres[coordinate, lane]` and `noise[block and coordinate, lane]`.
@@ -58,33 +78,14 @@ def scatter(theta: Singles, contexts: int, personal: int, moments: Singles, poin
     blocks, rows = len(points), (size + 3) & -4
     centres, noise = empty(size + 2, WIDTH), empty(blocks * rows, WIDTH)
     lower, spare_rows = zeroed_scratch(size, size), scratch(8, moments.shape[1])
-    weights = moments[size + 1]
-    lanes, loads, owners = scratch(1, WIDTH), zeroed_scratch(1, WIDTH), scratch(1, WIDTH)[0].view(np.uint32)
-    mass, used = np.float32(0), 0
-    for c in range(contexts):
-        if weights[c] > _LEAST_SHARE:
-            loads[0, c], owners[used], mass, used = weights[c], c, mass + weights[c], used + 1
-    spare = np.float32(WIDTH - used) / mass
-    for c in range(contexts):  # first the whole lanes that its share earns it
-        more = min(int(loads[0, c] * spare), WIDTH - used) if loads[0, c] > 0 else 0
-        for lane in range(used, used + more):
-            owners[lane] = c
-        lanes[0, c], loads[0, c], used = 1 + more, loads[0, c] / (1 + more), used + more
-    for lane in range(used, WIDTH):  # each further lane goes to the context whose lanes weigh most
-        best, heaviest = 0, np.float32(0)
-        for c in range(contexts):
-            best, heaviest = c if loads[0, c] > heaviest else best, max(loads[0, c], heaviest)
-        lanes[0, best] += 1
-        owners[lane], loads[0, best] = best, weights[best] / lanes[0, best]
-
+    owners = scratch(1, WIDTH)[0].view(np.uint32)
+    _share_lanes(moments[size + 1, :contexts], owners, centres[-2])
     for i in range(size):
         store(spare_rows, 0, load(theta, i * WIDTH) + load(moments, i * moments.shape[1]))
         for lane in range(WIDTH):
             centres[i, lane] = spare_rows[0, owners[lane]]
     factorise(moments, contexts, size, lower, spare_rows)
-    for lane in range(WIDTH):
-        centres[-2, lane] = loads[0, owners[lane]] / mass
-        centres[-1, lane] = lower[personal - 1, personal - 1] ** 2
+    store(centres, centres.size - WIDTH, spread(lower[personal - 1, personal - 1] ** 2))
     lower[personal - 1, personal - 1] = 0.0
     for block in range(blocks):  # the second set serves only for purchases
         needed = noise[block * rows : block * rows + (rows if block < blocks // 2 else (personal + 3) & -4)]

@@ -4,11 +4,11 @@ Thousands of pages wait in a batch, and as Python objects their values would cro
 A category's level is a digest of its text, so the bytes serve under any model.
 """
 
+import struct
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from math import nan
-from struct import Struct
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from worker.domain.memo import Memo
 from worker.domain.values import binary, level, number
 
-MISSING = Struct("d").pack(nan)
+MISSING = struct.Struct("d").pack(nan)
 
 
 def digest(text: str | None) -> float:
@@ -28,7 +28,7 @@ def digest(text: str | None) -> float:
 
 @lru_cache(256)
 def _doubles(count: int) -> Callable[..., bytes]:
-    return Struct(f"{count}d").pack
+    return struct.Struct(f"{count}d").pack
 
 
 def _looked_up(function: Callable[[Any], float]) -> Callable[[Sequence[Any]], bytes]:
@@ -38,6 +38,10 @@ def _looked_up(function: Callable[[Any], float]) -> Callable[[Sequence[Any]], by
 
 def _numbers(values: Sequence[Any]) -> bytes:
     """`design.read` drops those that are too large."""
+    try:
+        return _doubles(len(values))(*values)
+    except struct.error:  # such as None, or a number in a string
+        pass
     try:
         return np.fromiter(values, float, len(values)).tobytes()
     except (TypeError, ValueError, OverflowError):
