@@ -77,7 +77,7 @@ def test_solve(first, size):
 def test_factorise(first, size):
     _, a, matrix = laid_out(first, size)
     lower, scale = np.zeros((size, size), np.float32), np.sqrt(np.diag(a))[:, None]
-    factorise(matrix, first, size, lower, np.empty((2, matrix.shape[1]), np.float32))
+    factorise(matrix, first, size, lower, np.empty((8, matrix.shape[1]), np.float32))
     np.testing.assert_allclose(lower / scale, np.linalg.cholesky(a) / scale, atol=1e-4)
 
 
