@@ -14,7 +14,7 @@ _RIDGE = 2e-6  # of the diagonal: bounds the condition number by what singles ca
 
 
 @inlined
-def leading(count: int) -> np.uint32:
+def leading(count: Index) -> np.uint32:
     """The mask of the first `count` lanes."""
     return np.uint32((1 << count) - 1)
 
@@ -29,8 +29,21 @@ def dot(left: Singles, i: int, right: Singles, j: Index) -> float:
     return total(products)
 
 
+@borrowing
+def unfold(packed: Singles, at: Index, size: int, lead: Index, matrix: Singles, first: Index) -> None:
+    """Fill a symmetric matrix from its lower triangle. Each packed row opens with `lead` columns of B."""
+    for i in range(size):
+        row, column = np.uint64(i), np.uint64(first + i)
+        for c in range(lead):
+            matrix[row, np.uint64(c)] = packed[np.uint64(at + c)]
+        at += lead
+        for j in range(i + 1):
+            matrix[row, np.uint64(first + j)] = matrix[np.uint64(j), column] = packed[np.uint64(at + j)]
+        at += i + 1
+
+
 @inlined
-def _plus_four(row: Lanes, factors: Singles, column: int, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
+def _plus_four(row: Lanes, factors: Singles, column: Index, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
     """Add a, b, c and d, each times its entry in a column of `factors`."""
     at = np.uint64(column)
     row = multiply_add(spread(factors[1, at]), b, multiply_add(spread(factors[0, at]), a, row))
@@ -80,13 +93,13 @@ def multiply(
 
 
 @inlined
-def _between(start: int, stop: int, block: int) -> np.uint32:
+def _between(start: Index, stop: Index, block: int) -> np.uint32:
     """The mask of columns `start` to `stop` in the lanes from column `block` on."""
     return np.uint32((1 << min(max(stop - block, 0), WIDTH)) - (1 << min(max(start - block, 0), WIDTH)))
 
 
 @borrowing
-def solve(matrix: Singles, first: int, size: int, spare: Singles) -> Lanes:
+def solve(matrix: Singles, first: Index, size: int, spare: Singles) -> Lanes:
     """Turn `[B | A]` into `[A⁻¹B | A⁻¹]` by symmetric sweeps, and return the diagonal of BᵀA⁻¹B.
 
     Four pivots' rows are swept among themselves first, so that each other row is loaded once for all four.

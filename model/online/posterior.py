@@ -1,17 +1,15 @@
 """A journey's posterior: the product of a Gaussian over μ and the journey's summary of its events.
 
 The unknown is d, the journey's vector less its context's mean θ: the customer's μ plus our error in θ.
-
-A Gaussian over μ is stored as its mean, then its covariance's lower triangle.
 """
 
 import numpy as np
 
-from model.arrays import Index, Singles
-from model.jit import borrowing, inlined, kernel
+from model.arrays import Singles
+from model.jit import inlined, kernel
 from model.lanes import WIDTH, Lanes, exp, largest, load, spread, store, total, where
 from model.online.journey import journey_row
-from model.online.matrices import dot, leading, multiply, solve
+from model.online.matrices import dot, leading, multiply, solve, unfold
 from model.padded import empty, scratch, zeroed_scratch, zeros
 
 Posterior = tuple[Singles, Singles, Singles]
@@ -34,19 +32,6 @@ def normalised(logs: Lanes, contexts: int) -> Lanes:
     return weights * (np.float32(1) / total(weights))
 
 
-@borrowing
-def _unfold(packed: Singles, at: Index, size: int, lead: Index, matrix: Singles, first: int) -> None:
-    """Fill a symmetric matrix from its lower triangle. Each packed row opens with `lead` columns of B."""
-    for i in range(size):
-        row, column = np.uint64(i), np.uint64(first + i)
-        for c in range(lead):
-            matrix[row, np.uint64(c)] = packed[np.uint64(at + c)]
-        at += lead
-        for j in range(i + 1):
-            matrix[row, np.uint64(first + j)] = matrix[np.uint64(j), column] = packed[np.uint64(at + j)]
-        at += i + 1
-
-
 @kernel
 def combine(doubts: Singles, size: int, personal: int, gaussian: Singles, journey: Singles) -> Posterior:
     """The prior of d has the Gaussian's mean m and covariance K = S + V, where S is the Gaussian's and
@@ -62,9 +47,9 @@ def combine(doubts: Singles, size: int, personal: int, gaussian: Singles, journe
         chance = journey[np.uint64(contexts + c)]
         for block in range(0, entries if chance > _NEGLIGIBLE else 0, WIDTH):
             store(average, block, load(average, block) + chance * load(doubts, c * entries + block))
-    _unfold(average, zero, size, zero, doubt, contexts)
-    _unfold(gaussian, personal, personal, zero, own, contexts)
-    _unfold(journey, journey_row(contexts, zero), size, contexts, moments, contexts)
+    unfold(average, zero, size, zero, doubt, contexts)
+    unfold(gaussian, personal, personal, zero, own, contexts)
+    unfold(journey, journey_row(contexts, zero), size, contexts, moments, contexts)
     last, mask = size * width, leading(contexts)
     for at in range(0, last, WIDTH):
         store(prior, at, load(own, at) + load(doubt, at))
@@ -136,16 +121,3 @@ def summarise(
             collapsed[np.uint64(at + j)] = dot(left, i, right, j)
         collapsed[i], collapsed[at + i] = belief[2 * personal + i], abs(dot(left, i, right, i))
         at += i + 1
-
-
-@borrowing
-def blend(first: Singles, second: Singles, share: float, personal: int) -> None:
-    """Make `first` the Gaussian closest to a mixture that has `share` of `second`."""
-    at = personal
-    for i in range(personal):
-        for j in range(i + 1):
-            between = (1 - share) * (second[i] - first[i]) * (second[j] - first[j])
-            first[at] += share * (second[at] - first[at] + between)
-            at += 1
-    for i in range(personal):
-        first[i] += share * (second[i] - first[i])

@@ -11,9 +11,10 @@ from model.dataset import NO_PURCHASE
 from model.jit import borrow, kernel
 from model.online.choice import choose
 from model.online.forecast import chances, scatter
+from model.online.gaussians import blend
 from model.online.journey import remember
 from model.online.options import PURCHASE, Options, options
-from model.online.posterior import Posterior, blend, combine, summarise
+from model.online.posterior import Posterior, combine, summarise
 
 Globals = tuple[Singles, Singles, Singles, Singles]
 """The means and doubts of `population.theta_moments`, ρ, and `population.normal_points` as

@@ -11,7 +11,7 @@ from model.considered import BELIEF, Listed
 from model.dataset import LEAVE, NO_CLICK, NO_PURCHASE, SEARCH
 from model.jit import borrow, borrowing, inlined, kernel, viewing
 from model.names import name_of
-from model.online import steps
+from model.online import gaussians, steps
 from model.scoring.fitted import Fitted
 from model.stage.moment import moment_features
 from model.stage.offers import offer_features
@@ -86,19 +86,34 @@ def _publish(summary: Singles, order: Integers, units: Singles, contexts: int, o
 
 
 @kernel
-def count_other(fitted: Fitted, customer: bytearray, other: bytearray, matured: float, first: bool) -> None:
-    """Count an open journey, other than the attended one, in the customer's second Gaussian."""
-    fitted, customer, other = borrow((fitted, customer, other))
-    if first:
-        _keep_gaussians(fitted, customer, 1)
-    basket = considered.basket(other, fitted.layout, _attributes(fitted), fitted.itemised)
-    gaussian = steps.count_pending(
-        fitted.filter, _belief(customer), _belief(other), basket, matured * fitted.purchases
-    )
+def recall_others(fitted: Fitted, customer: bytearray, messages: bytes) -> bool:
+    """Begin the customer's second Gaussian from the first and these messages. False if they will not do."""
     _keep_gaussians(fitted, customer, 2)
-    second = _belief(customer)[len(gaussian) :]
-    for at in range(len(gaussian)):
-        second[at] = gaussian[at]
+    both = _belief(customer)
+    first, second = both[: len(both) // 2], both[len(both) // 2 :]
+    for at in range(len(first)):
+        second[at] = first[at]
+    if not len(messages):
+        return True
+    return gaussians.recall(first, buffers.whole(messages, np.float32), _attributes(fitted) + 1, second)
+
+
+@kernel
+def count_other(
+    fitted: Fitted, customer: bytearray, other: bytearray, matured: float, message: bytearray
+) -> None:
+    """Count an open journey in the customer's second Gaussian. Unless `message` is empty, fill it."""
+    fitted, customer, other = borrow((fitted, customer, other))
+    both, basket = (
+        _belief(customer),
+        considered.basket(other, fitted.layout, _attributes(fitted), fitted.itemised),
+    )
+    second = both[len(both) // 2 :]
+    counted = steps.count_pending(fitted.filter, second, _belief(other), basket, matured * fitted.purchases)
+    if len(message):
+        gaussians.note_message(second, counted, _attributes(fitted) + 1, buffers.whole(message, np.float32))
+    for at in range(len(second)):
+        second[at] = counted[at]
 
 
 @kernel

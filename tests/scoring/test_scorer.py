@@ -126,7 +126,8 @@ def test_ranking_gives_the_numbers_of_a_fold_and_explains_them(scorer):
     explanation = ranking.explanation
     assert explanation.contributions.sum(axis=1).argmax() == 2
     # The same offers at other places: the part of the pull that comes through p_click is linearised.
-    np.testing.assert_allclose(explanation.p_preference[:3], explanation.p_preference[3:], rtol=0.02)
+    # Over five fits' seeds that left up to 4%, where p_choice itself differed by 7% or more.
+    np.testing.assert_allclose(explanation.p_preference[:3], explanation.p_preference[3:], rtol=0.05)
 
 
 def test_without_a_model_journeys_have_no_scores():

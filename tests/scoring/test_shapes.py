@@ -7,21 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from model.stage.delays import Delays
-from model.stage.moment import moment_groups
-from model.stage.offers import offer_groups
-from model.stage.stage import Stage
-from model.visits.durations import DEPTHS, VISITS
-from model.visits.features import COUNT
-from model.visits.scores import Equation, VisitModel
-from tests.online.worlds import World, make_draws
+from tests.online.worlds import World
+from tests.scoring.scorers import scorer_for
 from worker import packing
-from worker.domain.file import parse
-from worker.encoding import Encoding, Field
 from worker.events.native import decode
-from worker.fitted import Context, Model
 from worker.ingest.batch import read_page
-from worker.scoring.scorer import Scorer
 from worker.scoring.steps import complete
 
 PLAIN = World(2, (3, 4), 4, 5, page_types=2, filters=2, queries=0, draws=40)
@@ -36,31 +26,6 @@ SHAPES = {
     "no purchases": (replace(PLAIN, purchases=False), SIZES),
     "no cookies": (replace(PLAIN, customers=False), SIZES),
 }
-
-
-def scorer_for(world):
-    rng, draws = np.random.default_rng(0), make_draws(world)
-    fields = [Field(f"a{k}", "number" if k else "log_gap", True) for k in range(world.numbers)]
-    fields += [
-        Field(f"c{k}", "category", True, levels=tuple(map(str, range(count))))
-        for k, count in enumerate(world.categories)
-    ]
-    rules = '[journey]\nsame = ["trip"]\nidle_days = 2\n[legs]\nsecond = "t1"\n[offer]\n'
-    domain = parse(rules + "".join(f'{each.name} = "{each.kind}"\n' for each in fields), "shape")
-    types, filters = [f"t{k}" for k in range(world.page_types)], [f"f{k}" for k in range(world.filters)]
-    encoding = Encoding((), tuple(fields), tuple(types), tuple(filters), world.clicks, *[world.purchases] * 2)
-    moment = len(moment_groups(0, world.attributes)) + 2
-    offer = moment + len(offer_groups(encoding.layout, world.attributes))
-    stage = Stage(rng.normal(0, 0.05, (2, 4, moment)), rng.normal(0, 0.1, (2, 4, offer)))
-    weights, limits = rng.normal(0, 0.1, (len(Equation), 1 + COUNT)), np.outer([-9.0, 9.0], np.ones(COUNT))
-    visits = VisitModel(weights, limits, np.ones((VISITS, DEPTHS)), np.array([1, 1, 1e3, 1e5, 0.5]), 2e5)
-    delays, contexts = (
-        Delays(np.array([0, 1e5]), np.array([0, 1.0])),
-        [Context(k, 0, ()) for k in range(world.contexts)],
-    )
-    return Scorer(
-        domain, Model("", "full", 1, 0, True, {}, encoding, contexts, draws, delays, delays, visits, stage)
-    )
 
 
 def history(fields, sizes, rng):

@@ -15,10 +15,15 @@ from worker.journeys.tally import Tally, without_history
 from worker.journeys.tracker import Move
 from worker.scoring.listing import Listing, offer_named
 from worker.scoring.state import OpenJourney, State
-from worker.scoring.steps import Browse, Close, Compiled, Step
+from worker.scoring.steps import Browse, Close, Compiled, Other, Step
 
 Fetch = Callable[[EventKey], Event]
 
+_ALWAYS_COUNTED = 3
+"""With more other open journeys than this, each is counted again only once it has been used or has matured
+by `_STALE`. In between, its message stands for it."""
+_STALE = 0.02
+_NO_MESSAGE = bytearray()
 _pack_facts = Struct(f"{len(Facts._fields)}d").pack  # thrice as quick as numpy at reading a named tuple
 
 
@@ -83,15 +88,22 @@ class Inference:
         return OpenJourney(buffers.holding(belief.tobytes()), self._encoding.covariates(values), 1)
 
     def _attend(self, state: State, tally: Tally, steps: list[Step]) -> None:
-        state.attended = tally.number
-        if len(state.journeys) > 1 and self._shape.customers:
-            others = {
-                number: other.buffer for number, other in state.journeys.items() if number != tally.number
-            }
-            now = state.tracker.totals.last_at
-            ages = {each.number: (now - each.started_at) / SECOND for each in state.tracker.open}
-            matured = self.model.delays.each_matured([ages[number] for number in others]).tolist()
-            steps.append(partial(self._compiled.count_others, state.buffer, [*others.values()], matured))
+        state.attended, state.journeys[tally.number].message = tally.number, None
+        if len(state.journeys) == 1 or not self._shape.customers:
+            return
+        now = state.tracker.totals.last_at
+        starts = {each.number: each.started_at for each in state.tracker.open}
+        numbers = [number for number in state.journeys if number != tally.number]
+        shares = self.model.delays.each_matured([(now - starts[number]) / SECOND for number in numbers])
+        others = []
+        for number, matured in zip(numbers, shares.tolist(), strict=True):
+            journey, afresh = state.journeys[number], True
+            if len(numbers) <= _ALWAYS_COUNTED:
+                journey.message = None
+            elif afresh := journey.message is None or matured - journey.matured > _STALE:
+                journey.message, journey.matured = bytearray(self._compiled.gaussian), matured
+            others.append(Other(journey.buffer, matured, journey.message or _NO_MESSAGE, afresh))
+        steps.append(partial(self._compiled.count_others, state.buffer, others))
 
     def _use_filters(self, state: State, journey: OpenJourney, names: list[str], steps: list[Step]) -> None:
         for index in self._encoding.filters_in(names):

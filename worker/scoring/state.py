@@ -19,6 +19,9 @@ class OpenJourney(msgspec.Struct, array_like=True, gc=False):
     latest: Listing | None = None  # of its pages that have offers
     other_leg: Listing | None = None  # the latest of the other leg
     filters: tuple[int, ...] = ()  # used so far
+    # While many are open: what counting it last did to the customer's belief, and how matured it was then.
+    message: bytearray | None = None
+    matured: float = 0.0
 
     def listing_of(self, key: EventKey) -> Listing | None:
         if self.latest and self.latest.key == key:

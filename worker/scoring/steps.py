@@ -33,6 +33,15 @@ def complete(steps: list[Step]) -> None:
     steps.clear()
 
 
+class Other(msgspec.Struct, gc=False):
+    """An open journey, other than the attended one."""
+
+    journey: bytearray
+    matured: float
+    message: bytearray  # empty if none is kept
+    afresh: bool  # whether to count it, or else to recall its message
+
+
 class Compiled:
     """A model as the kernels take it, and where their output holds each score."""
 
@@ -59,7 +68,7 @@ class Compiled:
         self._context_ids = [context.id for context in model.contexts]
         self._posterior = slice(4 * (contexts + vectors.size // 2))
         self._own = slice(self._posterior.stop, self.published)
-        self._gaussian = bytes(online.customer().nbytes + 8)
+        self.gaussian = bytes(online.customer().nbytes)  # a blank one
 
         buffer, probits = bytearray(), online.probits
         given = fitted, buffer, buffer
@@ -68,7 +77,8 @@ class Compiled:
         )
         self.close = direct(kernels.close, *given, NO_LIST, probits, (False, NO_LIST, b""), buffer)
         self.use_filter = direct(kernels.use_filter, *given, probits.ravel())
-        self._count_other = direct(kernels.count_other, *given, 0.0, False)
+        self._count_other = direct(kernels.count_other, *given, 0.0, buffer)
+        self._recall_others = direct(kernels.recall_others, fitted, buffer, b"")
         self._note_purchase = direct(kernels.note_purchase, buffer, b"", 0)
 
     def publish(self, out: bytearray, context: int, score: JourneyScore, whose: CustomerScore | None) -> None:
@@ -76,10 +86,15 @@ class Compiled:
         if whose:
             whose.own = out[self._own]
 
-    def count_others(self, customer: bytearray, others: list[bytearray], matured: list[float]) -> None:
-        customer += self._gaussian
-        for other, share in zip(others, matured, strict=True):
-            self._count_other(self.fitted, customer, other, share, other is others[0])
+    def count_others(self, customer: bytearray, others: list[Other]) -> None:
+        customer += self.gaussian + _NOTE_ROOM
+        recalled = b"".join([other.message for other in others if not other.afresh])
+        sound = self._recall_others(self.fitted, customer, recalled)
+        if not sound:
+            self._recall_others(self.fitted, customer, b"")
+        for other in others:
+            if other.afresh or not sound:
+                self._count_other(self.fitted, customer, other.journey, other.matured, other.message)
         buffers.trim(customer)
 
     def note_purchase(self, customer: bytearray, offer_id: bytes, number: int) -> None:
