@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from model.arrays import Index
 from model.jit import borrowing, inlined, view, viewing
 
+WORD = 8
+"""The bytes to which parts are aligned. A part may need so much more room than it gains."""
 _PARTS = 4
 _HEAD = Struct(f"{_PARTS}i")
 _FIRST = _HEAD.size

@@ -30,7 +30,18 @@ NO_LIST: Listed = bytearray(), 0, False, 0
 
 def room(offers: int, fields: int) -> int:
     """The bytes that a journey's buffer may gain from a click and so many offers."""
-    return 8 * (_CLICK + 2) + design.packed_size(offers, fields)
+    return 8 * _CLICK + design.packed_size(offers, fields) + buffers.WORD
+
+
+@inlined
+def has_offers(listed: Listed) -> bool:
+    return len(listed[0]) > 0
+
+
+@viewing
+def offers_of(listed: Listed, layout: Doubles) -> tuple[Integers, Singles]:
+    """Their names and their table."""
+    return design.unpack(listed[0], len(layout))
 
 
 @viewing
@@ -55,11 +66,11 @@ def basket(journey: bytearray, layout: Doubles, attributes: int, itemised: bool)
 
 @kernel
 def clicked_before(journey: bytearray, layout: Doubles, listed: Listed) -> Flags:
-    names, earlier = design.unpack(listed[0], len(layout))[0], clicks(journey)
-    flags = np.zeros(len(names), np.bool_)
+    names, earlier = offers_of(listed, layout)[0], clicks(journey)
+    flags, (_, _, second_leg, _) = np.zeros(len(names), np.bool_), listed
     for click in range(len(earlier)):
         offer = find(names, len(names), earlier[click, Click.NAME.value])
-        if offer >= 0 and earlier[click, Click.SECOND_LEG.value] == listed[2]:
+        if offer >= 0 and earlier[click, Click.SECOND_LEG.value] == second_leg:
             flags[offer] = True
     return flags
 
@@ -67,13 +78,13 @@ def clicked_before(journey: bytearray, layout: Doubles, listed: Listed) -> Flags
 @inlined
 def place(layout: Doubles, listed: Listed, offer_id: bytes) -> int:
     """Where an offer is on a list, or -1. An id is a JSON array of one string, or empty if there is none."""
-    names = design.unpack(listed[0], len(layout))[0]
+    names = offers_of(listed, layout)[0]
     return find(names, len(names) if len(offer_id) else 0, name_of(offer_id))
 
 
 @inlined
 def _leg(journey: bytearray, listed: Listed) -> int:
-    """A second leg completes the first leg that was clicked last before its page."""
+    """A second leg completes the first leg that was clicked last before its page, among the recent clicks."""
     _, _, second_leg, time = listed
     earlier, leg = clicks(journey), design.LONE_SECOND_LEG
     for click in range(len(earlier) * second_leg):
@@ -92,7 +103,7 @@ def _hold(journey: bytearray, layout: Doubles, count: int) -> tuple[Integers, Si
 @kernel
 def _add(journey: bytearray, layout: Doubles, listed: Listed, start: Index, stop: int) -> int:
     """Write a run of a list's offers into the set, and give the last one's row."""
-    names, offers = design.unpack(listed[0], len(layout))
+    names, offers = offers_of(listed, layout)
     held, leg = buffers.part(journey, _NAMES, np.int64), _leg(journey, listed)
     stop, count, fields = min(stop, len(names)), len(held), len(layout)
     rows, apart = np.empty(stop - start, np.int64), (leg - design.FIRST_LEG) * _APART
@@ -118,8 +129,8 @@ def show(journey: bytearray, layout: Doubles, listed: Listed, top: int) -> None:
 
 @kernel
 def click(journey: bytearray, layout: Doubles, listed: Listed, offer: int, time: int) -> None:
-    packed, page_type, second_leg, _ = listed
-    name, row = design.unpack(packed, len(layout))[0][offer], _add(journey, layout, listed, offer, offer + 1)
+    _, page_type, second_leg, _ = listed
+    name, row = offers_of(listed, layout)[0][offer], _add(journey, layout, listed, offer, offer + 1)
     buffers.append(journey, _CLICKS, (name, np.int64(second_leg), row, page_type, time), _MAX_CLICKS)
 
 

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from model.arrays import MAX_NUMBER, Doubles, Integers, Singles
-from model.jit import borrow, kernel, view, viewing
+from model.jit import anywhere, borrow, kernel, view, viewing
 from model.lanes import WIDTH, load, store
 from model.names import digest
 from model.padded import scratch, zeroed_scratch
@@ -24,6 +24,7 @@ FIRST_LEG, LONE_SECOND_LEG = -1, -2
 _MOST_DEVIATIONS = 8.0
 
 
+@anywhere
 def packed_size(offers: int, fields: int) -> int:
     """A packed list is its offers' names, then its table."""
     return offers * (8 + 4 * (fields + 1))
@@ -31,13 +32,13 @@ def packed_size(offers: int, fields: int) -> int:
 
 @viewing
 def unpack(packed: bytearray, fields: int) -> tuple[Integers, Singles]:
-    """Inside kernels."""
-    count = np.int64(np.uint32(len(packed)) // np.uint32(8 + 4 * (fields + 1)))
+    """Views of a packed list's names and table, for use inside kernels."""
+    count = np.int64(np.uint32(len(packed)) // np.uint32(packed_size(1, fields)))
     return view(packed, 0, (count,), np.int64), view(packed, 8 * count, (count, fields + 1), np.float32)
 
 
 def table_of(packed: bytearray, fields: int) -> Singles:
-    """Outside kernels."""
+    """A view of a packed list's table, for use outside kernels."""
     count = len(packed) // packed_size(1, fields)
     return np.ndarray((count, fields + 1), np.float32, packed, 8 * count)
 

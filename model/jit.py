@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 import llvmlite.binding
 import numba
 from numba.core import cgutils, types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -78,6 +78,11 @@ def inlined(function: Function) -> Function:
 def viewing(function: Function) -> Function:
     """Like `inlined`, for a helper that returns a `view`. numba allows that only with reference counts."""
     return _compile(function, _nrt=True, forceinline=True)
+
+
+def anywhere(function: Function) -> Function:
+    """A small helper that stays plain Python, and that kernels may call too."""
+    return register_jitable(function)
 
 
 def direct(function: Function, *examples: Any) -> Function:

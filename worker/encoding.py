@@ -212,12 +212,12 @@ class Encoding:
         design.read(page.cells, page.ids, self._levels, leg, packed)
         return packed
 
-    def unpack(self, packed: bytearray) -> Singles:
+    def table_of(self, packed: bytearray) -> Singles:
         """A packed list's table."""
         return design.table_of(packed, len(self.offer))
 
     def table(self, page: Page) -> Singles:
-        return self.unpack(self.read(page))
+        return self.table_of(self.read(page))
 
     def blank(self) -> Singles:
         """A table of one offer about which nothing is known."""

@@ -145,7 +145,8 @@ class Peer(Scorer):
         event, page = move.event, move.page
         if page.size:
             journey.latest = Listing.of(event, page, self._encoding)
-            del journey.latest.listed[0][: 8 * page.size]  # the offers' names, which the trees do not need
+            # The trees do not need the offers' names. What is left is a bare table, which no kernel sees.
+            del journey.latest.listed[0][: 8 * page.size]
 
 
 def train(histories: Histories, domain: Domain, model: Model) -> bytes:

@@ -7,11 +7,16 @@ Messages add up, so a journey that has not changed need not be counted again.
 import numpy as np
 
 from model.arrays import Singles
-from model.jit import borrowing, kernel
+from model.jit import borrowing, inlined, kernel
 from model.online.matrices import solve, unfold
 from model.padded import scratch, zeroed_scratch
 
 _WIDEST = 2.0  # messages that multiply a variance by more than this have gone astray
+
+
+@inlined
+def length(personal: int) -> int:
+    return personal * (personal + 3) // 2
 
 
 @borrowing

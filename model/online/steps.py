@@ -11,7 +11,7 @@ from model.dataset import NO_PURCHASE
 from model.jit import borrow, kernel
 from model.online.choice import choose
 from model.online.forecast import chances, scatter
-from model.online.gaussians import blend
+from model.online.gaussians import blend, length
 from model.online.journey import remember
 from model.online.options import PURCHASE, Options, options
 from model.online.posterior import Posterior, combine, summarise
@@ -26,8 +26,7 @@ Page = tuple[Singles, int, Flags]
 
 @kernel
 def _attended(model: Globals, customer: Singles) -> Singles:
-    personal = len(model[2]) + 1
-    return customer[len(customer) - personal * (personal + 3) // 2 :]
+    return customer[len(customer) - length(len(model[2]) + 1) :]
 
 
 @kernel

@@ -12,7 +12,7 @@ from tests.scoring.scorers import scorer_for
 from worker import packing
 from worker.events.native import decode
 from worker.scoring import inference
-from worker.scoring.steps import Compiled
+from worker.scoring.compiled import Compiled
 
 
 def switching(fields, seed):

@@ -12,7 +12,7 @@ from tests.scoring.scorers import scorer_for
 from worker import packing
 from worker.events.native import decode
 from worker.ingest.batch import read_page
-from worker.scoring.steps import complete
+from worker.scoring.tasks import complete
 
 PLAIN = World(2, (3, 4), 4, 5, page_types=2, filters=2, queries=0, draws=40)
 SIZES = [0, 1, 2, 25, 31, 32, 33, 47]

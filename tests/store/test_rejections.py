@@ -6,7 +6,7 @@ from tests.store import site
 from tests.store.site import HOTELS, OSLO, assert_stored, click, page, pages, parse, records, sql, worker
 from worker.ingest import Record, backfill
 from worker.scoring.scorer import Scorer
-from worker.scoring.steps import Browse
+from worker.scoring.tasks import Browsing
 from worker.store import settings
 
 POISON = OSLO | {"poison": True}
@@ -86,14 +86,14 @@ def test_a_fault_in_the_scorer_rejects_the_new_record_but_gives_up_no_stored_eve
 
 
 def test_a_fault_in_one_forecast_costs_no_other_customer_their_event(engine, publish, model, monkeypatch):
-    def faulty(step):
-        if step.listing.page_id == "bad":
+    def faulty(task):
+        if task.listing.page_id == "bad":
             raise IndexError("a bug")
-        call(step)
+        call(task)
 
-    call, good = Browse.__call__, [page("c", "p", 0), page("e", "p", 0)]
+    call, good = Browsing.__call__, [page("c", "p", 0), page("e", "p", 0)]
     publish(model)
-    monkeypatch.setattr(Browse, "__call__", faulty)
+    monkeypatch.setattr(Browsing, "__call__", faulty)
     counts = worker(engine).apply(records([good[0], page("d", "bad", 0), good[1]]))
     assert (counts.applied, counts.rejected) == (2, {"scoring failed": 1})
     assert_stored(engine, good, model)

@@ -25,7 +25,7 @@ from worker.retention.erase import erase
 from worker.retention.prune import prune
 from worker.store import events as stored_events
 from worker.store import tables
-from worker.store.compression import expand, expand_state
+from worker.store.compression import expand_event, expand_state
 
 _STATES = "SELECT state FROM sojourn_store.customers WHERE state IS NOT NULL"
 
@@ -34,7 +34,7 @@ def everything(engine):
     """Every stored value as bytes, with events and states decompressed."""
     rows = [row for table in tables.metadata.tables for row in sql(engine, f"SELECT * FROM {table}")]
     values = [value if isinstance(value, bytes) else str(value).encode() for row in rows for value in row]
-    bodies = [expand(body) for (body,) in sql(engine, "SELECT body FROM sojourn_store.events")]
+    bodies = [expand_event(body) for (body,) in sql(engine, "SELECT body FROM sojourn_store.events")]
     return b"\n".join(values + bodies + [expand_state(state) for (state,) in sql(engine, _STATES)])
 
 

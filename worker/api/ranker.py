@@ -65,12 +65,8 @@ class Ranker:
         page = question.page
         version, scorer = self._follow(connection)
         state, fetch = lookup.current(connection, scorer, version, page.customer_id)
-        last = state.last
-        if last is not None and page.time < last[0]:
-            if question.timed:
-                state = _state_at(connection, scorer, page)
-            else:
-                page.time = last[0]  # the site's clock is ahead of ours
+        if question.timed and state.last is not None and page.time < state.last[0]:
+            state = _state_at(connection, scorer, page)
         try:
             ranking = scorer.rank(state, page, fetch, question.explain)
         except Outage:

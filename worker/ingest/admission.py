@@ -10,7 +10,7 @@ from worker.events.event import Event, EventKey, Kind
 from worker.events.native import decode
 from worker.ingest.batch import Arrival, Batch
 from worker.store import customers, events, sign_ins, tombstones
-from worker.store.compression import expand
+from worker.store.compression import expand_event
 from worker.store.customers import Customer
 from worker.store.settings import Rules
 
@@ -151,7 +151,7 @@ def _deduplicate(connection: Connection, batch: Batch) -> tuple[list[Arrival], l
     winners, displaced = [], []
     for key in [*known, *(key for key in repeats if key not in known)]:
         rivals = [first.pop(key), *repeats.get(key, ())]
-        body = expand(known[key]) if key in known else None
+        body = expand_event(known[key]) if key in known else None
         if all(rival.body == body for rival in rivals):
             batch.duplicate += len(rivals)
             continue

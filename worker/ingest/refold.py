@@ -13,7 +13,7 @@ from worker.scores import CustomerScore, JourneyScore
 from worker.scoring.scorer import Scorer
 from worker.scoring.state import State
 from worker.store import events
-from worker.store.compression import expand
+from worker.store.compression import expand_event
 from worker.store.database import Outage
 
 _BYTES_AT_ONCE = 2 * 2**20  # of JSON
@@ -58,7 +58,7 @@ def refold(
 
 def _runs(compressed: Iterable[bytes | None], domain: Domain) -> Iterator[list[Event]]:
     run, size = [], 0
-    for body in map(expand, filter(None, compressed)):
+    for body in map(expand_event, filter(None, compressed)):
         run.append(decode(body, domain.selection))
         read_page(run[-1], domain)  # if it fails, so will the fold
         size += len(body)

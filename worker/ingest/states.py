@@ -71,7 +71,7 @@ class States:
         """The saved state, and the tail that is still to be folded into it."""
         packed = compression.expand_state(row.state) if row.state else b""
         state = self._scorer.unpack(packed) if packed else self._scorer.start()
-        bodies = [compression.expand(tails[key]) for key in row.tail_keys]
+        bodies = [compression.expand_event(tails[key]) for key in row.tail_keys]
         held = Held(state, len(packed), tail_events=len(bodies), tail_bytes=sum(map(len, bodies)))
         return held, [decode(body, self._scorer.domain.selection) for body in bodies]
 

@@ -21,9 +21,9 @@ from worker.journeys.tracker import MAX_EVENTS
 from worker.scores import JourneyScore
 from worker.scoring.scorer import Scorer
 from worker.scoring.state import FORMAT
-from worker.scoring.steps import Step, complete
+from worker.scoring.tasks import Task, complete
 from worker.store import customers, events, journeys
-from worker.store.compression import expand
+from worker.store.compression import expand_event
 from worker.store.customers import Customer, Folded, Unfolded
 from worker.store.database import Outage
 from worker.store.rejections import Rejection
@@ -34,7 +34,7 @@ _TOGETHER = 64
 """Customers whose kernels run one after another: enough to keep the code in the CPU's caches, and few enough
 to keep their states there."""
 
-_Begun = tuple[Folded, Held, list[Step]]
+_Begun = tuple[Folded, Held, list[Task]]
 
 log = logging.getLogger(__name__)
 
@@ -147,7 +147,7 @@ class Update:
             if (last is not None and new[0].order <= last) or row.events < MAX_EVENTS < total:
                 return False
             if total <= MAX_EVENTS:
-                later: list[Step] = []
+                later: list[Task] = []
                 score = self._scorer.fold(held.state, tail + new, self._fetch, later)
                 keys = [event.key for event in new]
                 held.version, held.events = self._version, total
@@ -163,7 +163,7 @@ class Update:
         return True
 
     def _finish(self, begun: list[_Begun]) -> list[str]:
-        """Run the steps that `_advance` left, and give the customers for whom they failed."""
+        """Run the tasks that `_advance` left, and give the customers for whom they failed."""
         failed = []
         for folded, _, later in begun:
             try:
@@ -215,7 +215,7 @@ class Update:
                 return
             cause = Rejected("scoring failed", explain(error), event.customer_id)
         if record is None:
-            record = Record(expand(events.find(self._connection, [event.key])[event.key]), STORED, 0, 0)
+            record = Record(expand_event(events.find(self._connection, [event.key])[event.key]), STORED, 0, 0)
         self._batch.rejections.append(Rejection(record, cause))
         removed.append(event.key)
 

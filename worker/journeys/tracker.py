@@ -91,7 +91,7 @@ class Tracker(msgspec.Struct, array_like=True):
                 return
             if move := self._page(event, domain):
                 yield move
-            for early in self.early and [each for each in self.early if each.page_id == event.page_id]:
+            for early in [each for each in self.early if each.page_id == event.page_id] if self.early else ():
                 self.early.remove(early)
                 if event.time - early.time <= DAY:
                     self.orphans -= 1

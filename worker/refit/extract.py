@@ -12,7 +12,7 @@ from worker.journeys.hindsight import with_sign_ins
 from worker.journeys.history import Histories
 from worker.progress import Progress
 from worker.store import census, events, merges
-from worker.store.compression import expand
+from worker.store.compression import expand_event
 
 MAX_SIZE = 7_000_000
 """The most that a refit reads, in offers shown. An event counts as EVENT_SIZE offers beside its own."""
@@ -91,7 +91,9 @@ def _history(connection: Connection, outline: events.Outline) -> tuple[list[byte
     """A customer's compressed events and their size. Nothing for one past MAX_CUSTOMER_SIZE."""
     history, size = [], 0
     for body in filter(None, events.bodies(connection, outline.heads)):
-        size += EVENT_SIZE + max(len(decode(expand(body), _IDS_ALONE).offer_ids), len(body) // _OFFER_BYTES)
+        size += EVENT_SIZE + max(
+            len(decode(expand_event(body), _IDS_ALONE).offer_ids), len(body) // _OFFER_BYTES
+        )
         if size > MAX_CUSTOMER_SIZE:
             return [], 0
         history.append(body)

@@ -17,7 +17,7 @@ from worker.journeys.tracker import MAX_EVENTS, Tracker
 from worker.progress import Progress
 from worker.retention.burial import bury
 from worker.store import customers, events, removal, settings
-from worker.store.compression import expand
+from worker.store.compression import expand_event
 
 _AT_ONCE = 100
 Item = TypeVar("Item")
@@ -121,7 +121,7 @@ def _in_recent_journeys(
     members: dict[int, list[EventKey]] = {}
     recent: set[int] = set()
     for body in filter(None, compressed):
-        event = decode(expand(body))
+        event = decode(expand_event(body))
         if read_page(event, domain):
             continue
         archive.add(event)

@@ -7,7 +7,7 @@ import numpy as np
 from model.arrays import Singles
 from model.stage.offers import offer_groups
 from worker.fitted import Model
-from worker.scoring.steps import Browse
+from worker.scoring.tasks import Browsing
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,11 @@ class Explanation:
     p_preference: Singles  # [offer]: p_choice if every offer had the same place
 
     @classmethod
-    def of(cls, model: Model, step: Browse) -> "Explanation":
-        """From a step that has given its score and its evidence."""
-        assert step.score and step.score.posterior and step.evidence
-        belief, evidence, encoding, draws = step.score.posterior, step.evidence, model.encoding, model.draws
-        matrix = encoding.expand(encoding.unpack(step.listing.listed[0] if step.listing else bytearray()))
+    def of(cls, model: Model, task: Browsing) -> "Explanation":
+        """From a task that has given its score and its evidence."""
+        assert task.score and task.score.posterior and task.evidence
+        belief, evidence, encoding, draws = task.score.posterior, task.evidence, model.encoding, model.draws
+        matrix = encoding.expand(encoding.table_of(task.listing.listed[0] if task.listing else bytearray()))
         count = max(len(matrix), 1)
         in_clicks = float(belief.contexts @ draws.theta[:, :, draws.shape.position].mean(axis=0))
         groups = offer_groups(encoding.layout, len(encoding.attributes))

@@ -1,4 +1,4 @@
-"""What each move of a journey tells the model, as steps for its kernels."""
+"""What each move of a journey tells the model, as tasks for its kernels."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,9 +13,10 @@ from worker.events.event import SECOND, Event, EventKey
 from worker.fitted import Model
 from worker.journeys.tally import Tally, without_history
 from worker.journeys.tracker import Move
+from worker.scoring.compiled import Compiled, Other
 from worker.scoring.listing import Listing, offer_named
 from worker.scoring.state import OpenJourney, State
-from worker.scoring.steps import Browse, Close, Compiled, Other, Step
+from worker.scoring.tasks import Browsing, Closing, Task
 
 Fetch = Callable[[EventKey], Event]
 
@@ -40,25 +41,26 @@ class Inference:
     def start(self) -> State:
         return State(buffer=self._newcomer.copy())
 
-    def observe(self, state: State, move: Move, fetch: Fetch, steps: list[Step]) -> Browse | Close | None:
-        """Add to `steps` what brings the state's buffers up to this move. Gives the one that can score it."""
+    def observe(self, state: State, move: Move, fetch: Fetch, tasks: list[Task]) -> Browsing | Closing | None:
+        """Add to `tasks` what brings the state's buffers up to this move. Gives the one that can score it."""
         tally, event, page = move.tally, move.event, move.page
         for expired in move.expired:
-            self._close(state, expired, None, fetch, steps)
+            self._close(state, expired, None, fetch, tasks)
         if move.facts is None:
-            return self._buy(state, move, fetch, steps)
+            return self._buy(state, move, fetch, tasks)
         if page is not None and tally.pages == 1:
             state.journeys[tally.number] = self._begin(tally)
         # After a silence, the other journeys have gone unbought for longer.
         if state.attended != tally.number or tally.depth == 1:
-            self._attend(state, tally, steps)
+            self._attend(state, tally, tasks)
         journey, top = state.journeys[tally.number], 0
         if page is None:
-            chosen_from, offer_id = self._listed(journey, move.page_key, fetch), offer_named(event)
+            offer_id = offer_named(event)
+            chosen_from = self._listed(journey, move.page_key, fetch) if offer_id else NO_LIST
         else:
             chosen_from, offer_id = self._listed(journey, move.passed, fetch), b""
             if event.filters:
-                self._use_filters(state, journey, event.filters, steps)
+                self._use_filters(state, journey, event.filters, tasks)
             if tally.searches != journey.searches:
                 journey.covariates = self._encoding.covariates(tally.search.values)
                 journey.searches = tally.searches
@@ -68,26 +70,33 @@ class Inference:
                 journey.latest = Listing.of(event, page, self._encoding)
                 top = min(page.size, self.domain.considered)
         listing = journey.latest
-        step = Browse(
+        task = Browsing(
             self._compiled,
             state.buffer,
             journey.buffer,
             None,
             None,
-            (tally.number, event.time, chosen_from, offer_id, listing.listed if listing else NO_LIST, top),
+            (
+                tally.number,
+                tally.last_event_at,
+                chosen_from,
+                offer_id,
+                listing.listed if listing else NO_LIST,
+            ),
+            top,
             listing,
             _pack_facts(*(move.facts if self._shape.customers else without_history(move.facts))),
             journey.covariates,
         )
-        steps.append(step)
-        return step
+        tasks.append(task)
+        return task
 
     def _begin(self, tally: Tally) -> OpenJourney:
         values = tally.search.values
         belief = self._filter.journey(self._encoding.encode_query(values))
         return OpenJourney(buffers.holding(belief.tobytes()), self._encoding.covariates(values), 1)
 
-    def _attend(self, state: State, tally: Tally, steps: list[Step]) -> None:
+    def _attend(self, state: State, tally: Tally, tasks: list[Task]) -> None:
         state.attended, state.journeys[tally.number].message = tally.number, None
         if len(state.journeys) == 1 or not self._shape.customers:
             return
@@ -101,20 +110,16 @@ class Inference:
             if len(numbers) <= _ALWAYS_COUNTED:
                 journey.message = None
             elif afresh := journey.message is None or matured - journey.matured > _STALE:
-                journey.message, journey.matured = bytearray(self._compiled.gaussian), matured
+                journey.message, journey.matured = bytearray(self._compiled.gaussian_bytes), matured
             others.append(Other(journey.buffer, matured, journey.message or _NO_MESSAGE, afresh))
-        steps.append(partial(self._compiled.count_others, state.buffer, others))
+        tasks.append(partial(self._compiled.count_others, state.buffer, others))
 
-    def _use_filters(self, state: State, journey: OpenJourney, names: list[str], steps: list[Step]) -> None:
+    def _use_filters(self, state: State, journey: OpenJourney, names: list[str], tasks: list[Task]) -> None:
         for index in self._encoding.filters_in(names):
             if index not in journey.filters:
                 journey.filters += (index,)
                 probit = self._filter.probits[index]
-                steps.append(
-                    partial(
-                        self._compiled.use_filter, self._compiled.fitted, state.buffer, journey.buffer, probit
-                    )
-                )
+                tasks.append(partial(self._compiled.use_filter, state.buffer, journey.buffer, probit))
 
     def _listed(self, journey: OpenJourney, key: EventKey | None, fetch: Fetch) -> Listed:
         if key is None or journey.latest is None:
@@ -124,19 +129,21 @@ class Inference:
         event = fetch(key)
         return Listing.of(event, self.domain.read(event), self._encoding).listed
 
-    def _buy(self, state: State, move: Move, fetch: Fetch, steps: list[Step]) -> Close | None:
+    def _buy(self, state: State, move: Move, fetch: Fetch, tasks: list[Task]) -> Closing | None:
         tally = move.tally
         if move.event.offer_id is not None and self._shape.customers:
-            steps.append(
+            tasks.append(
                 partial(self._compiled.note_purchase, state.buffer, offer_named(move.event), tally.number)
             )
         if tally.number not in state.journeys:  # it had expired, and is already part of the customer's belief
             return None
         if state.attended != tally.number:
-            self._attend(state, tally, steps)
-        return self._close(state, tally, move, fetch, steps)
+            self._attend(state, tally, tasks)
+        return self._close(state, tally, move, fetch, tasks)
 
-    def _close(self, state: State, tally: Tally, move: Move | None, fetch: Fetch, steps: list[Step]) -> Close:
+    def _close(
+        self, state: State, tally: Tally, move: Move | None, fetch: Fetch, tasks: list[Task]
+    ) -> Closing:
         journey, state.attended = state.journeys.pop(tally.number), -1
         purchase = False, NO_LIST, b""
         if move is not None:
@@ -145,6 +152,6 @@ class Inference:
         if journey.filters:
             unused = unused[[index for index in range(len(unused)) if index not in journey.filters]]
         left = self._listed(journey, tally.unclicked, fetch)
-        step = Close(self._compiled, state.buffer, journey.buffer, None, None, left, unused, purchase)
-        steps.append(step)
-        return step
+        task = Closing(self._compiled, state.buffer, journey.buffer, None, None, left, unused, purchase)
+        tasks.append(task)
+        return task

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from model.stage.features import Evidence
 from worker import packing
 from worker.domain.domain import Domain
@@ -17,7 +19,7 @@ from worker.scoring.explanation import Explanation
 from worker.scoring.inference import Fetch, Inference
 from worker.scoring.listing import Listing
 from worker.scoring.state import State
-from worker.scoring.steps import Browse, Close, Step, complete
+from worker.scoring.tasks import Browsing, Closing, Task, complete
 
 _STATES = packing.decoder(State)
 
@@ -77,48 +79,48 @@ class Scorer:
         return _STATES.decode(blob)
 
     def warm_up(self) -> None:
-        """Compile or load the remaining kernels, so that the first real event does not wait for them."""
+        """Compile or load the kernels that the constructor has not, so that no real event waits for them."""
         self.domain.warm_up()
         page = Page(None, "", False, 1, b'[""]', bytes(8 * len(self.domain.offer)))
         self.rank(self.start(), Event(Kind.PAGE, "", "", 0, "", page=page), _no_earlier_events, explain=True)
 
     def fold(
-        self, state: State, events: Sequence[Event], fetch: Fetch, later: list[Step] | None = None
+        self, state: State, events: Sequence[Event], fetch: Fetch, later: list[Task] | None = None
     ) -> CustomerScore:
         """Advance the state by events that follow `state.last`, and give each touched journey's latest score.
 
         How events are cut into calls changes nothing. With `later`, neither the scores nor the state may be
         used until that list has been through `complete`.
         """
-        steps: list[Step] = [] if later is None else later
+        tasks: list[Task] = [] if later is None else later
         result = CustomerScore([], None, 0, 0)
         scores: dict[int, JourneyScore] = {}
-        browsed: dict[int, Browse] = {}
-        for move, step in self._moves(state, events, fetch, steps):
+        browsed: dict[int, Browsing] = {}
+        for move, task in self._moves(state, events, fetch, tasks):
             number = move.tally.number
             score = scores[number] = counted(move.tally)
-            # Only a journey's last page or click is forecast. A purchase then replaces the posterior alone.
-            if number in browsed:
-                browsed[number].score = None if move.facts else score
-            if step:
-                step.score, step.whose = score, result
-            if isinstance(step, Browse):
-                browsed[number] = step
+            if earlier := browsed.get(number):
+                # A later page or click cancels its forecast. A purchase replaces only the posterior.
+                earlier.score = None if move.facts else score
+            if task:  # tasks run in order, so the last one with a score leaves its preferences in the result
+                task.score, task.customer_score = score, result
+            if isinstance(task, Browsing):
+                browsed[number] = task
         result.journeys += scores.values()
         result.orphans, result.unscored = state.tracker.orphans, state.tracker.unscored
         if later is None:
-            complete(steps)
+            complete(tasks)
         return result
 
     def replay(self, events: Sequence[Event]) -> list[Trace]:
         """A customer's whole history, with the scores that each page and click had at the time."""
         scores: defaultdict[str, list[JourneyScore]] = defaultdict(list)
-        steps: list[Step] = []
+        tasks: list[Task] = []
 
         def scored() -> Iterator[Move]:
-            for move, step in self._moves(self.start(), events, _no_earlier_events, steps):
+            for move, task in self._moves(self.start(), events, _no_earlier_events, tasks):
                 if move.facts:
-                    scores[move.tally.journey_id].append(_score(move, step, steps))
+                    scores[move.tally.journey_id].append(_score(move, task, tasks))
                 yield move
 
         return [Trace(journey, scores[journey.journey_id]) for journey in gather(events, scored())]
@@ -128,12 +130,12 @@ class Scorer:
     ) -> Iterator[tuple[Move, Listing | None, Evidence]]:
         """For each page and click of a whole history from this time on: the latest list, and what the
         calibrating stage would be given."""
-        steps: list[Step] = []
-        for move, step in self._moves(self.start(), events, _no_earlier_events, steps):
-            if isinstance(step, Browse) and move.tally.last_event_at >= since:
-                _score(move, step, steps, raw=True)
-                assert step.evidence is not None
-                yield move, step.listing, step.evidence
+        tasks: list[Task] = []
+        for move, task in self._moves(self.start(), events, _no_earlier_events, tasks):
+            if isinstance(task, Browsing) and move.tally.last_event_at >= since:
+                _score(move, task, tasks, raw=True)
+                assert task.evidence is not None
+                yield move, task.listing, task.evidence
 
     def rank(self, state: State, page: Event, fetch: Fetch, explain: bool = False) -> Ranking:
         """Score a page as if it came next. The state is spoiled.
@@ -141,28 +143,30 @@ class Scorer:
         A page that would not be scored, such as a price check, is ranked as the start of a new journey.
         """
         tracker = state.tracker
+        if state.last is not None and page.time <= state.last[0]:  # as when the site's clock is ahead of ours
+            page = replace(page, time=state.last[0] + 1)
         tracker.events, tracker.ended, tracker.early = 0, [], []
-        steps: list[Step] = []
-        move, step = next(self._moves(state, [page], fetch, steps))
-        score = _score(move, step, steps, explain)
-        if explain and self.model and isinstance(step, Browse):
-            return Ranking(score, Explanation.of(self.model, step))
+        tasks: list[Task] = []
+        move, task = next(self._moves(state, [page], fetch, tasks))
+        score = _score(move, task, tasks, explain)
+        if explain and self.model and isinstance(task, Browsing):
+            return Ranking(score, Explanation.of(self.model, task))
         return Ranking(score, None)
 
     def _moves(
-        self, state: State, events: Sequence[Event], fetch: Fetch, steps: list[Step]
-    ) -> Iterator[tuple[Move, Browse | Close | None]]:
+        self, state: State, events: Sequence[Event], fetch: Fetch, tasks: list[Task]
+    ) -> Iterator[tuple[Move, Browsing | Closing | None]]:
         """Each move, and what `Inference.observe` gives for it."""
         inference, archive = self.inference, Archive(state, events, fetch)
         for event in events:
             for move in state.tracker.advance(event, self.domain, archive):
-                yield move, inference.observe(state, move, archive.event, steps) if inference else None
+                yield move, inference.observe(state, move, archive.event, tasks) if inference else None
 
 
-def _score(move: Move, step: Browse | Close | None, steps: list[Step], raw: bool = False) -> JourneyScore:
-    """A page's or click's, at once."""
+def _score(move: Move, task: Browsing | Closing | None, tasks: list[Task], raw: bool = False) -> JourneyScore:
+    """Complete the tasks up to this page or click, and give its score."""
     score = counted(move.tally)
-    if isinstance(step, Browse):
-        step.score, step.raw = score, raw
-        complete(steps)
+    if isinstance(task, Browsing):
+        task.score, task.raw = score, raw
+        complete(tasks)
     return score

@@ -1,6 +1,6 @@
 """Compression in the client, which is smaller and quicker than what Postgres would do.
 
-Events get zstd. States get LZ4: they are mostly floats, on which it is as small and a third quicker.
+Events get zstd. States get LZ4: they are mostly floats, on which it is nearly as small and a third quicker.
 """
 
 import threading
@@ -22,8 +22,7 @@ def compress_event(body: bytes) -> bytes:
     return _contexts.writer.compress(body)
 
 
-def expand(compressed: bytes) -> bytes:
-    """An event."""
+def expand_event(compressed: bytes) -> bytes:
     return _contexts.reader.decompress(compressed)
 
 

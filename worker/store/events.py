@@ -10,7 +10,7 @@ from worker.events.native import decode
 from worker.events.offers import Selection
 from worker.journeys.tracker import MAX_EVENTS
 from worker.store import wire
-from worker.store.compression import compress_event, expand
+from worker.store.compression import compress_event, expand_event
 
 _BYTES_AT_ONCE = 4 * 2**20
 _LEAST_SIZE = 4096  # so that folding many small events is never so long a silence that it seems frozen
@@ -81,7 +81,7 @@ def find(connection: Connection, keys: Collection[EventKey]) -> dict[EventKey, b
 
 
 def fetch(connection: Connection, key: EventKey) -> Event:
-    return decode(expand(find(connection, [key])[key]))
+    return decode(expand_event(find(connection, [key])[key]))
 
 
 def outlines(
@@ -151,7 +151,7 @@ class Histories(Sequence[list[Event]]):
     def __getitem__(self, index: int | slice) -> "list[Event] | Histories":
         if isinstance(index, slice):
             return Histories(self.customer_ids[index], self._compressed[index], self._selection)
-        return [decode(expand(body), self._selection) for body in self._compressed[index]]
+        return [decode(expand_event(body), self._selection) for body in self._compressed[index]]
 
 
 def histories(

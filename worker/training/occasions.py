@@ -110,7 +110,7 @@ class Occasions:
             if step.event.kind is Kind.CLICK:
                 clicks[key].append(step.offer)
                 if step.offer >= 0:
-                    considered.click(buffer, layout, listings[key][0], step.offer, step.event.time)
+                    considered.click(buffer, layout, listings[key][0], step.offer, step.time)
                 continue
             last_page = key
             if step.page.size:
@@ -124,7 +124,7 @@ class Occasions:
             unclicked = [ending if key == last_page else SEARCH]
             if outcomes := [offer for offer in clicks[key] if offer >= 0] if key in clicks else unclicked:
                 self._outcomes += outcomes
-                offers = self._lists.add(encoding.expand(encoding.unpack(packed)), before)
+                offers = self._lists.add(encoding.expand(encoding.table_of(packed)), before)
                 self._pages.append((offers, page_type, len(outcomes)))
 
         bought, delay = NO_PURCHASE, np.nan

@@ -26,7 +26,7 @@ from worker.journeys.tracker import MAX_EVENTS
 from worker.progress import Stages
 from worker.refit.extract import EVENT_SIZE, MAX_CUSTOMER_SIZE, extract
 from worker.store import events as stored
-from worker.store.compression import compress_event, expand
+from worker.store.compression import compress_event, expand_event
 
 _SAMPLED = "There is more than --max-size allows, so {:,} customers were drawn at random."
 
@@ -145,10 +145,10 @@ def _winners(bodies: Iterable[bytes], senders: set[str]) -> tuple[dict[Order, by
     """
     best: dict[EventKey, tuple[int, bytes, Order, bytes]] = {}
     for packed in bodies:
-        event = decode(body := expand(packed))
+        event = decode(body := expand_event(packed))
         if event.customer_id in senders or event.kind is Kind.IDENTIFY:
             entry = event.time, sha256(body).digest(), event.order, packed
             best[event.key] = min(entry, best.get(event.key, entry))
     kept = {order: packed for _, _, order, packed in best.values()}
-    sign_ins = [decode(expand(kept.pop(order))) for order in list(kept) if order[1] == Kind.IDENTIFY]
+    sign_ins = [decode(expand_event(kept.pop(order))) for order in list(kept) if order[1] == Kind.IDENTIFY]
     return kept, [event for event in sign_ins if stored.signs_in_from(event)]

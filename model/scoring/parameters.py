@@ -6,7 +6,7 @@ from model.arrays import Doubles, Integers, Singles
 from model.online.steps import Globals
 
 
-class Fitted(NamedTuple):
+class Parameters(NamedTuple):
     filter: Globals
     layout: Doubles
     clicks: bool  # as in `Shape`
