@@ -123,11 +123,12 @@ def _weigh(
     crowding = log(crowd)
     weights, slope = load(centres, centres.size - 2 * WIDTH), _SLOPE + _CROWDED_SLOPE * crowding
     if buying:
-        scale = 1.0 / root(1.0 + load(centres, centres.size - WIDTH) + 1.0 / (1.0 + _NARROWING * crowding))
+        narrow, fade, skew = 1.0 + _NARROWING * crowding, 1.0 + _FADE * crowding, 1.0 + crowding
+        scale = root(narrow / ((1.0 + load(centres, centres.size - WIDTH)) * narrow + 1.0))
         rise, late = _RISE[0] + _RISE[1] * log_count, _LATE_RISE[0] + _LATE_RISE[1] * log_count
-        winner = best + crowding * (rise + late * crowding) / (1.0 + _FADE * crowding)
-        z = winner * scale
-        chance, hazard = normal_cdf(z + _SKEW * crowding / (1.0 + crowding) * (root(1.0 + z * z) - 1.3))
+        shared = crowding / (fade * skew)
+        z = (best + shared * skew * (rise + late * crowding)) * scale
+        chance, hazard = normal_cdf(z + _SKEW * shared * fade * (root(1.0 + z * z) - 1.3))
         weights, slope = weights * chance, slope + _TILT * hazard * scale
     return weights, slope * _BITS
 

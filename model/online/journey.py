@@ -28,6 +28,15 @@ def journey_row(contexts: int, i: Index) -> Index:
 
 
 @inlined
+def is_blank(journey: Singles, contexts: int, size: int) -> bool:
+    """Whether h and Λ are still zero, as before the first choice. Λ's diagonal tells."""
+    for i in range(size):
+        if journey[journey_row(contexts, i) + contexts + i] != 0:
+            return False
+    return True
+
+
+@inlined
 def _add_term(terms: Singles, term: int, factor: float, logs: Singles) -> None:
     for at in range(0, terms.shape[1], WIDTH):
         store(logs, at, load(logs, at) + factor * load(terms, term * terms.shape[1] + at))

@@ -34,11 +34,11 @@ def unfold(packed: Singles, at: Index, size: int, lead: Index, matrix: Singles, 
     """Fill a symmetric matrix from its lower triangle. Each packed row opens with `lead` columns of B."""
     for i in range(size):
         row, column = np.uint64(i), np.uint64(first + i)
-        for c in range(lead):
-            matrix[row, np.uint64(c)] = packed[np.uint64(at + c)]
+        for c in range(lead + i + 1):
+            matrix[row, np.uint64(first - lead + c)] = packed[np.uint64(at + c)]
         at += lead
-        for j in range(i + 1):
-            matrix[row, np.uint64(first + j)] = matrix[np.uint64(j), column] = packed[np.uint64(at + j)]
+        for j in range(i):
+            matrix[np.uint64(j), column] = packed[np.uint64(at + j)]
         at += i + 1
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from model.arrays import Singles
 from model.jit import inlined, kernel
 from model.lanes import WIDTH, Lanes, exp, largest, load, spread, store, total, where
-from model.online.journey import journey_row
+from model.online.journey import is_blank, journey_row
 from model.online.matrices import dot, leading, multiply, solve, unfold
 from model.padded import empty, scratch, zeroed_scratch, zeros
 
@@ -32,6 +32,32 @@ def normalised(logs: Lanes, contexts: int) -> Lanes:
     return weights * (np.float32(1) / total(weights))
 
 
+@inlined
+def _learned(
+    journey: Singles,
+    contexts: int,
+    size: int,
+    mean: Singles,
+    precision: Singles,
+    moments: Singles,
+    spare: Singles,
+) -> Lanes:
+    """Fill the zeros of `moments` with `[Pg | P]`, given m and K⁻¹, and give h·m + gᵀPg / 2."""
+    width, mask = moments.shape[1], leading(contexts)
+    last = size * width
+    unfold(journey, journey_row(contexts, np.int64(0)), size, contexts, moments, contexts)
+    for block in range(0, width, WIDTH):  # [h·m | Λm]
+        pull = spread(0.0)
+        for i in range(len(mean)):
+            pull += mean[i] * load(moments, i * width + block)
+        store(moments, last + block, pull)
+    for at in range(0, last, WIDTH):
+        store(moments, at, load(moments, at) + load(precision, at))
+    for i in range(size):
+        store(moments, i * width, load(moments, i * width) - where(mask, spread(moments[size, contexts + i])))
+    return load(moments, last) + 0.5 * solve(moments, contexts, size, spare)
+
+
 @kernel
 def combine(doubts: Singles, size: int, personal: int, gaussian: Singles, journey: Singles) -> Posterior:
     """The prior of d has the Gaussian's mean m and covariance K = S + V, where S is the Gaussian's and
@@ -41,36 +67,30 @@ def combine(doubts: Singles, size: int, personal: int, gaussian: Singles, journe
     columns = contexts + size + 1
     moments, doubt, own = zeros(size + 2, columns), zeros(size, columns), zeroed_scratch(size, columns)
     prior, gain, spare = scratch(size, columns), empty(personal, columns), scratch(9, columns)
-    average = zeroed_scratch(1, entries)[0]
-    width, zero = moments.shape[1], np.int64(0)
+    average, blank = zeroed_scratch(1, entries)[0], is_blank(journey, contexts, size)
+    width, zero, mask = moments.shape[1], np.int64(0), leading(contexts)
     for c in range(contexts):
         chance = journey[np.uint64(contexts + c)]
         for block in range(0, entries if chance > _NEGLIGIBLE else 0, WIDTH):
             store(average, block, load(average, block) + chance * load(doubts, c * entries + block))
     unfold(average, zero, size, zero, doubt, contexts)
     unfold(gaussian, personal, personal, zero, own, contexts)
-    unfold(journey, journey_row(contexts, zero), size, contexts, moments, contexts)
-    last, mask = size * width, leading(contexts)
-    for at in range(0, last, WIDTH):
+    for at in range(0, size * width, WIDTH):
         store(prior, at, load(own, at) + load(doubt, at))
+        if blank:  # then P is K, and g is 0
+            store(moments, at, load(prior, at))
     solve(prior, contexts, size, spare)
     multiply(own, contexts, personal, prior, np.bool_(False), gain)
-
-    for block in range(0, width, WIDTH):  # [h·m | Λm]
-        pull = spread(0.0)
-        for i in range(personal):
-            pull += gaussian[i] * load(moments, i * width + block)
-        store(moments, last + block, pull)
-    for c in range(contexts):
-        moments[size, c] += journey[c]
-    for at in range(0, last, WIDTH):
-        store(moments, at, load(moments, at) + load(prior, at))
-    for i in range(size):
-        store(moments, i * width, load(moments, i * width) - where(mask, spread(moments[size, contexts + i])))
-    evidence = load(moments, last) + 0.5 * solve(moments, contexts, size, spare)
+    evidence = (
+        spread(0.0)
+        if blank
+        else _learned(journey, contexts, size, gaussian[:personal], prior, moments, spare)
+    )
     for i in range(personal):
         store(moments, i * width, load(moments, i * width) + where(mask, spread(gaussian[i])))
-    store(moments, last + width, normalised(evidence, contexts))
+    for c in range(contexts):
+        moments[size + 1, c] = journey[c]
+    store(moments, (size + 1) * width, normalised(load(moments, (size + 1) * width) + evidence, contexts))
     return moments, gain, doubt
 
 

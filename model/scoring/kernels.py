@@ -8,7 +8,7 @@ import numpy as np
 from model import buffers, considered, design
 from model.arrays import Doubles, Index, Integers, Singles
 from model.considered import BELIEF, Listed
-from model.dataset import LEAVE, NO_CLICK, NO_PURCHASE, SEARCH
+from model.dataset import LEAVE, NO_PURCHASE, SEARCH
 from model.jit import borrow, borrowing, inlined, kernel, viewing
 from model.names import name_of
 from model.online import gaussians, steps
@@ -71,15 +71,11 @@ def _keep_gaussians(parameters: Parameters, customer: bytearray, count: int) -> 
 
 @kernel
 def _page(journey: bytearray, layout: Doubles, attributes: int, listed: Listed) -> steps.Page:
-    packed, page_type, _, _ = listed
-    _, table = design.unpack(packed, len(layout))
+    (_, page_type, _, _), (_, table) = listed, considered.offers_of(listed, layout)
     if len(table) == 0:  # one blank offer
         return np.zeros((1, attributes), np.float32), page_type, np.zeros(1, np.bool_)
-    return (
-        design.expand(table, layout, attributes),
-        page_type,
-        considered.clicked_before(journey, layout, listed),
-    )
+    clicked = considered.clicked_before(journey, layout, listed)
+    return design.expand(table, layout, attributes), page_type, clicked
 
 
 @inlined
@@ -112,10 +108,8 @@ def count_other(
 ) -> None:
     """Count an open journey in the customer's second Gaussian. Unless `message` is empty, fill it."""
     parameters, customer, other = borrow((parameters, customer, other))
-    both, basket = (
-        _belief(customer),
-        considered.basket(other, parameters.layout, _attributes(parameters), parameters.itemised),
-    )
+    basket = considered.basket(other, parameters.layout, _attributes(parameters), parameters.itemised)
+    both = _belief(customer)
     second = both[len(both) // 2 :]
     counted = steps.count_pending(
         parameters.filter, second, _belief(other), basket, matured * parameters.purchases
@@ -192,22 +186,11 @@ def browse(
     parameters, customer, journey, move = borrow((parameters, customer, journey, move))
     out = buffers.whole(scores, np.float32)
     number, time, chosen_from, offer_id, listed = move
-    model, layout, attributes, itemised = (
-        parameters.filter,
-        parameters.layout,
-        _attributes(parameters),
-        parameters.itemised,
-    )
+    model, layout, attributes = parameters.filter, parameters.layout, _attributes(parameters)
     belief, own = _belief(customer), _belief(journey)
     offer = considered.place(layout, chosen_from, offer_id)
-    outcome = (
-        offer
-        if offer >= 0
-        else SEARCH
-        if considered.has_offers(chosen_from) and not len(offer_id)
-        else NO_CLICK
-    )
-    learning = parameters.clicks and outcome != NO_CLICK
+    searched = considered.has_offers(chosen_from) and not len(offer_id)
+    learning, outcome = parameters.clicks and (searched or offer >= 0), SEARCH if searched else offer
     if learning or len(out):
         posterior = steps.meet(model, belief, own)
     if learning:
@@ -222,32 +205,26 @@ def browse(
         return 0.0, 0, None, None
 
     page = _page(journey, layout, attributes, listed)
-    basket = considered.basket(journey, layout, attributes, itemised)
+    basket = considered.basket(journey, layout, attributes, parameters.itemised)
     summary, p_purchase, p_click, p_choice = steps.forecast(model, belief, posterior, page, basket)
-    context = _publish(parameters, summary, out)
+    context, rest = _publish(parameters, summary, out), out[len(parameters.order) :]
 
     facts, covariates = buffers.whole(packed_facts, np.float64), buffers.whole(packed_covariates, np.float64)
-    visit, chances = out[len(parameters.order) :][:_SCORES], out[len(parameters.order) + _SCORES :]
     weights, limits, page_rates, mixture, idle = parameters.visits
-    score_moment(facts, covariates, weights, limits, page_rates, mixture, idle, visit)
+    score_moment(facts, covariates, weights, limits, page_rates, mixture, idle, rest[:_SCORES])
 
-    (names, table), clicks = considered.offers_of(listed, layout), considered.clicks(journey)
-    count, past = len(table), (clicks, _noted(customer, _CLICKED), _noted(customer, _BOUGHT), number)
-    matrix, page_type, _ = page
+    (names, table), (matrix, page_type, _) = considered.offers_of(listed, layout), page
+    count, clicks = len(table), considered.clicks(journey)
     matrix, p_click, p_choice = matrix[:count], p_click[:count], p_choice[:count]
-    p_chain, shortlist, means = (
-        np.float64(visit[_EVENTUAL]),
-        clicks[: len(clicks) * itemised],
-        summary[: attributes + 1],
-    )
+    p_chain, means = np.float64(rest[_EVENTUAL]), summary[: attributes + 1]
+    shortlist = clicks[: len(clicks) * parameters.itemised]
     moment = moment_features(
         facts, covariates, p_purchase, p_chain, p_click, p_choice, page_type, basket, shortlist, means
     )
-    offers = offer_features(
-        facts, table, matrix, p_click, p_choice, names, past, considered.table(journey, layout), layout
-    )
-    if parameters.stage[0].size:
-        p_purchase = apply(
-            moment, offers, parameters.stage[0], parameters.stage[1], chances[:count], chances[count:]
-        )
+    past = clicks, _noted(customer, _CLICKED), _noted(customer, _BOUGHT), number
+    held = considered.table(journey, layout)
+    offers = offer_features(facts, table, matrix, p_click, p_choice, names, past, held, layout)
+    (logits, choices), chances = parameters.stage, rest[_SCORES:]
+    if logits.size:
+        p_purchase = apply(moment, offers, logits, choices, chances[:count], chances[count:])
     return p_purchase, context, moment if raw else None, offers if raw else None
