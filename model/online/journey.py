@@ -30,10 +30,10 @@ def journey_row(contexts: int, i: Index) -> Index:
 @inlined
 def is_blank(journey: Singles, contexts: int, size: int) -> bool:
     """Whether h and Λ are still zero, as before the first choice. Λ's diagonal tells."""
+    trace = np.float32(0)
     for i in range(size):
-        if journey[journey_row(contexts, i) + contexts + i] != 0:
-            return False
-    return True
+        trace += abs(journey[np.uint64(journey_row(contexts, i) + contexts + i)])
+    return bool(trace == 0)
 
 
 @inlined
