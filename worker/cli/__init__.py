@@ -1,5 +1,6 @@
 """The command line: arguments and wiring only. A command's module is imported when it is called."""
 
+import gc
 import importlib
 import os
 import traceback
@@ -74,3 +75,5 @@ def _unforeseen(error: Exception) -> str:
 def main() -> None:
     """Score journeys from a stream of searches and clicks."""
     logs.configure()
+    # A batch makes thousands of containers, none in a cycle. By default the collector would start at 700.
+    gc.set_threshold(20_000)

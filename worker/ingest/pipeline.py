@@ -1,10 +1,8 @@
 """The one transaction: events, states, scores and rejections commit together, with what the caller adds."""
 
-import gc
 import logging
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
 from sqlalchemy import Connection, Engine
@@ -36,16 +34,6 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """A batch is tens of thousands of containers, none in a cycle. The collector would keep walking them."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
 class Pipeline:
     """Follows the active model by itself. Several may work on one database, even on one customer.
 
@@ -71,7 +59,6 @@ class Pipeline:
         """Check the database, load the model and compile, so that the first batch is as quick as the rest."""
         self._transact(lambda connection, rules: None)
 
-    @_without_collections()
     def apply(
         self,
         records: Sequence[Record],
@@ -111,7 +98,6 @@ class Pipeline:
             except Contended as more:
                 contended |= more.customer_ids
 
-    @_without_collections()
     def rescore(
         self, customer_ids: Collection[str], prepare: Callable[[Connection], None] | None = None
     ) -> Counts:
@@ -148,7 +134,6 @@ class Pipeline:
                 self._settle_at = now + (_PAUSE * (now - started) if chosen else _LOOK_EVERY)
                 return counts
 
-    @_without_collections()
     def _settle_some(self, connection: Connection, rules: Rules) -> tuple[list[str], Counts]:
         most, room = _SETTLED_AT_ONCE
         chosen: list[str] = []
