@@ -29,7 +29,7 @@ _SCRAPE_DEADLINE = 3.0
 @setting(
     "--linger-ms",
     type=click.IntRange(0, 2000),
-    default=25,
+    default=15,
     help="The least time between batches that are not full.",
 )
 @setting(
