@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from model.arrays import Index
-from model.jit import borrowing, inlined, view, viewing
+from model.jit import anywhere, borrowing, inlined, view, viewing
 
 WORD = 8
 """The bytes to which parts are aligned. A part may need so much more room than it gains."""
@@ -22,24 +22,25 @@ _FIRST = _HEAD.size
 _read_head = _HEAD.unpack_from
 
 
+@anywhere
+def _word(offset: int) -> int:
+    """The next offset at which a part may start."""
+    return (offset + WORD - 1) & -WORD
+
+
 def holding(first: bytes) -> bytearray:
     """A buffer with this first part, and the others empty."""
-    end, padding = _FIRST + len(first), -len(first) % 8
-    return bytearray().join((_HEAD.pack(end, *[end + padding] * (_PARTS - 1)), first, bytes(padding)))
+    end = _FIRST + len(first)
+    return bytearray().join((_HEAD.pack(end, *[_word(end)] * (_PARTS - 1)), first, bytes(_word(end) - end)))
 
 
 def trim(buffer: bytearray) -> None:
-    del buffer[(_read_head(buffer)[-1] + 7) & -8 :]
+    del buffer[_word(_read_head(buffer)[-1]) :]
 
 
 @viewing
 def _ends(buffer: bytearray) -> NDArray[np.int32]:
     return view(buffer, 0, (_PARTS,), np.int32)
-
-
-@inlined
-def _word(offset: int) -> int:
-    return (offset + 7) & -8
 
 
 @inlined

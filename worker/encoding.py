@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from operator import getitem
+from operator import call
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from model import design
 from model.arrays import Doubles, Singles
 from model.shape import QueryKind, Shape
 from worker.domain.cells import digest
+from worker.domain.memo import Memo
 from worker.domain.page import Page, Value
 
 OTHER = "(other)"
@@ -31,7 +32,6 @@ _QUERY_KINDS = {
     "positive": QueryKind.POSITIVE,
 }
 _COVARIATE_LEVELS = 6
-_REMEMBERED = 5_000  # values of each query field
 
 
 @dataclass(frozen=True)
@@ -96,23 +96,16 @@ class Field:
         return [min(max((value - self.centre) / self.scale, -4.0), 4.0)]
 
 
-class _Packer(dict[Value, bytes]):
+_Packer = Callable[[Value], bytes]
+
+
+def _packer(field: Field, numbers: Callable[[Field, Value], list[float]]) -> _Packer:
     """A query value's doubles. Most fields take few values, so most are looked up."""
-
-    def __init__(self, field: Field, numbers: Callable[[Field, Value], list[float]]) -> None:
-        self._field, self._numbers = field, numbers
-
-    def __missing__(self, value: Value) -> bytes:
-        if len(self) >= _REMEMBERED:
-            self.clear()
-        packed = self[value] = array(
-            "d", self._numbers(self._field, value) if self._field.used else ()
-        ).tobytes()
-        return packed
+    return Memo(lambda value: array("d", numbers(field, value) if field.used else ()).tobytes()).one
 
 
 def _doubles(packers: list[_Packer], values: list[Value]) -> bytearray:
-    return bytearray().join(map(getitem, packers, values))
+    return bytearray().join(map(call, packers, values))
 
 
 @dataclass(frozen=True)
@@ -180,11 +173,11 @@ class Encoding:
 
     @cached_property
     def _variables(self) -> list[_Packer]:
-        return [_Packer(field, lambda each, value: [each.variable(value)]) for field in self.query]
+        return [_packer(field, lambda each, value: [each.variable(value)]) for field in self.query]
 
     @cached_property
     def _covariates(self) -> list[_Packer]:
-        return [_Packer(field, Field.covariates) for field in self.query]
+        return [_packer(field, Field.covariates) for field in self.query]
 
     @cached_property
     def _levels(self) -> Doubles:
@@ -218,10 +211,6 @@ class Encoding:
 
     def table(self, page: Page) -> Singles:
         return self.table_of(self.read(page))
-
-    def blank(self) -> Singles:
-        """A table of one offer about which nothing is known."""
-        return np.array([[math.nan] * len(self.offer) + [design.FIRST_LEG]], np.float32)
 
     def expand(self, table: Singles) -> Singles:
         return design.expand(table, self.layout, len(self.attributes))

@@ -99,8 +99,9 @@ def _singles(values: bytearray) -> Singles:
 
 def _half(values: bytearray, lead: int, which: int) -> Singles:
     """Of what follows the leading singles."""
-    size = (len(values) // 4 - lead) // 2
-    return np.frombuffer(values, np.float32, size, 4 * (lead + which * size))
+    rest = _singles(values)[lead:]
+    size = len(rest) // 2
+    return rest[which * size : (which + 1) * size]
 
 
 def counted(tally: Tally) -> JourneyScore:

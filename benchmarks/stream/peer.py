@@ -12,6 +12,7 @@ import lightgbm
 import numpy as np
 
 from model.arrays import Singles
+from model.design import FIRST_LEG
 from worker.domain.domain import Domain
 from worker.domain.page import Page
 from worker.events.event import Event
@@ -35,7 +36,7 @@ class Rows:
     """The trees' input, gathered one moment at a time and built for all of them at once."""
 
     def __init__(self, model: Model) -> None:
-        self._blank = model.encoding.blank().tobytes()
+        self._blank = np.float32([np.nan] * len(model.encoding.offer) + [FIRST_LEG]).tobytes()
         self._width = len(model.encoding.offer) + 1
         self._numeric = [
             index for index, field in enumerate(model.encoding.offer) if field.kind in ("number", "log_gap")
@@ -118,9 +119,10 @@ class Peer(Scorer):
         chances = np.asarray(self._booster.predict(self._rows.matrix(), num_threads=1), np.float32)
         purchases = chances[starts[:-1]]
         totals = np.add.reduceat(chances, starts[:-1]) - purchases
-        shares = chances / np.repeat(np.maximum(totals, 1e-9), np.diff(starts))
+        sizes = np.diff(starts)
+        shares = chances / np.repeat(np.maximum(totals, 1e-9), sizes)
         # Each moment's rows twice: the chances of a click, then the shares over the journey's own row.
-        sizes, both = np.diff(starts), np.empty(2 * len(chances), np.float32)
+        both = np.empty(2 * len(chances), np.float32)
         first = np.arange(len(chances)) + np.repeat(starts[:-1], sizes)
         both[first + np.repeat(sizes - 1, sizes)], both[first] = shares, chances
         packed = bytearray(both)

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from model import names
+from model import buffers, considered, names
 from model.stage.offers import _marks
 from worker.domain.page import pack_ids
 
@@ -16,6 +16,11 @@ def digests(ids):
     out = np.empty(len(ids), np.int64)
     names.digest(pack_ids(ids), out)
     return out
+
+
+def listed(ids, second_leg):
+    """A list of offers that have no fields."""
+    return bytearray(digests(ids).tobytes() + bytes(4 * len(ids))), 0, second_leg, 0
 
 
 def log(rows, width):
@@ -46,3 +51,9 @@ def test_marks_follow_the_clicks_on_the_same_leg(seed):
         for name in shown
     ]
     assert anchor == (latest[0][1] if latest else -1)
+
+    journey, layout = buffers.holding(b"") + bytes(2_000), np.empty((0, 5))
+    for name, second, _, _ in clicks:
+        considered.click(journey, layout, listed([name], second), 0, 0)
+    flags = considered.clicked_before(journey, layout, listed(shown, leg))
+    assert flags.tolist() == [name in ids for name in shown]

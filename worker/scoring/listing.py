@@ -13,13 +13,17 @@ class Listing(msgspec.Struct, array_like=True, gc=False):
     page_id: str | None
     ids: bytes  # as on a `Page`
     size: int
-    second_leg: bool
     listed: Listed
 
     @classmethod
     def of(cls, event: Event, page: Page, encoding: Encoding) -> "Listing":
         listed = encoding.read(page), encoding.page_type(page.page_type), page.second_leg, event.time
-        return cls(event.key, event.page_id, page.ids, page.size, page.second_leg, listed)
+        return cls(event.key, event.page_id, page.ids, page.size, listed)
+
+    @property
+    def second_leg(self) -> bool:
+        _, _, second_leg, _ = self.listed
+        return second_leg
 
     @property
     def offer_ids(self) -> list[str]:

@@ -6,7 +6,7 @@ from worker.events.event import EventKey, Order
 from worker.journeys.tracker import Tracker
 from worker.scoring.listing import Listing
 
-FORMAT = 4
+FORMAT = 5
 """Raise it when the state's layout or meaning changes, and stored states are rebuilt before use."""
 
 
