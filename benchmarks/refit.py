@@ -43,7 +43,7 @@ def timed(job: Callable[[], Any]) -> tuple[Any, float, float]:
 
 @contextmanager
 def started(data: Dataset, seed: int, threads: int, start: Draws) -> Iterator[Chain]:
-    with threaded(data, threads) as likelihood:
+    with threaded(data, threads) as (likelihood, _):
         priors = Priors(contexts=len(start.context_ids))
         yield begin(likelihood, priors, np.random.default_rng(seed), start, settling=36)
 

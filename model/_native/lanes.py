@@ -22,6 +22,7 @@ ONE, DOUBLING = 127 * 2.0**23, 2.0**23
 """The bits of the single 1 as a number, and what each doubling adds to them."""
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _INDICES = ir.VectorType(ir.IntType(32), WIDTH)
+_CACHE_LINE = 64  # bytes
 _FLAGS = ("contract", "reassoc", "nsz")
 
 Lanes = Any
@@ -114,6 +115,22 @@ def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
         builder.store(values[2], _address(context, builder, call.args, values), align=4)
 
     return (types.void(array, offset, _LANES), lower) if _holds_singles(array) else None
+
+
+@_primitive
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start bringing what `load` would read into the cache. An offset past the array's end does no harm."""
+
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        integer, pointer = ir.IntType(32), cgutils.voidptr_t
+        kind = ir.FunctionType(ir.VoidType(), [pointer, integer, integer, integer])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        start = builder.bitcast(_address(context, builder, call.args, values), pointer)
+        to_read, into_level_two, data = integer(0), integer(2), integer(1)
+        for line in range(0, 4 * WIDTH, _CACHE_LINE):
+            builder.call(function, [builder.gep(start, [integer(line)]), to_read, into_level_two, data])
+
+    return (types.void(array, offset), lower) if _holds_singles(array) else None
 
 
 @_primitive

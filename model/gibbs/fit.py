@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -11,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from model.gibbs import labels
 from model.gibbs.chain import Chain
 from model.gibbs.diagnostics import Diagnostics, diagnose, summaries
-from model.gibbs.likelihood import Likelihood
+from model.gibbs.likelihood import Likelihood, Mapper
 from model.gibbs.search import search
 from model.gibbs.sweep import sweep
 from model.spec.arrays import Doubles
@@ -23,6 +24,7 @@ DRAWS = 150
 
 _SEARCH_SWEEPS = 100
 _LEAST_SEARCH, _LEAST_SWEEPS = 8, 12  # at any effort
+_SEARCH_SHARE = 0.3  # of the time, roughly
 _BURN = 0.1  # the share of the sweeps after the search that is thrown away
 _OVERRUN = 3  # times the budget
 _CUSTOMER_BYTES = 800_000_000
@@ -73,7 +75,7 @@ class _Keeper:
 
 
 def run(
-    chains: list[Chain], agreed: bool, effort: float, progress: Callable[[float], None]
+    chains: list[Chain], agreed: bool, effort: float, each_chain: Mapper, progress: Callable[[float], None]
 ) -> tuple[Draws, Diagnostics]:
     """Both chains' draws, unaligned. From the fewest sweeps on, each 5% more is followed by a check.
 
@@ -82,8 +84,7 @@ def run(
     check, budget = (max(_LEAST_SWEEPS, round(effort * sweeps)) for sweeps in _budget(chains[0].likelihood))
     keepers, shape = [_Keeper(chain) for chain in chains], chains[0].shape
     for done in count(1):
-        for keeper in keepers:
-            keeper.advance()
+        list(each_chain(_Keeper.advance, keepers))
         progress(min(done / budget, 1.0))
         if done == check:
             diagnostics = diagnose([keeper.history for keeper in keepers], chains[0].sweeps, agreed)
@@ -97,10 +98,12 @@ def run(
 
 
 @contextmanager
-def threaded(data: Dataset, threads: int) -> Iterator[Likelihood]:
-    """The likelihood, on so many threads. BLAS gets only one, so that its sums always round alike."""
-    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-        yield Likelihood(data, pool.map if threads > 1 else map)
+def threaded(data: Dataset, threads: int) -> Iterator[tuple[Likelihood, Mapper]]:
+    """The likelihood on so many threads, and a `map` for chains, of which one keeps them busy while the other
+    is between passes. BLAS gets only one thread, so that its sums always round alike."""
+    with threadpool_limits(1), ThreadPoolExecutor(threads) as for_blocks, ThreadPoolExecutor(2) as for_chains:
+        likelihood = Likelihood(data, for_blocks.map if threads > 1 else map)
+        yield likelihood, for_chains.map if threads > 1 and len(likelihood.blocks) > 1 else map
 
 
 def sample(
@@ -110,22 +113,34 @@ def sample(
     threads: int,
     effort: float = 1.0,
     start: Draws | None = None,
+    cold: bool = False,
     first_free_id: int = 1,
     progress: Callable[[float], None] | None = None,
 ) -> tuple[Draws, Diagnostics]:
     """Draw the global parameters from their posterior. A seed gives the same draws on any number of threads.
 
-    `effort` scales the number of sweeps. `start`, which must have the data's dimensions, is where one chain
-    begins, and whose context ids to keep. Other contexts are numbered from `first_free_id`, or from above
-    those ids. `progress` gets the share of the budget spent, and 1 at the end.
+    The customers must be in random order. `effort` scales the number of sweeps. `start`, which must have the
+    data's dimensions, has the context ids to keep, and one chain begins there unless `cold`. Other contexts
+    are numbered from `first_free_id`, or from above those ids. `progress` gets the share done.
     """
-    report = progress or (lambda _: None)
-    with threaded(data, threads) as likelihood:
+
+    def report(before: float, share: float, done: float) -> None:
+        if progress:
+            progress(before + share * done)
+
+    with threaded(data, threads) as (likelihood, each_chain):
         sweeps = max(_LEAST_SEARCH, round(_SEARCH_SWEEPS * effort**0.7))
-        chains, agreed = search(likelihood, data.queries, start, seed, sweeps)
-        draws, diagnostics = run(chains, agreed, effort, report)
+        searching, running = (
+            partial(report, 0, _SEARCH_SHARE),
+            partial(report, _SEARCH_SHARE, 0.99 - _SEARCH_SHARE),
+        )
+        searching(0)
+        chains, agreed = search(
+            likelihood, data.queries, None if cold else start, seed, sweeps, each_chain, searching
+        )
+        draws, diagnostics = run(chains, agreed, effort, each_chain, running)
         information = chains[0].curvature.of_a_journey
         draws = labels.prune(labels.align(draws, information), information)
         draws = labels.name(draws, start, information, first_free_id)
-    report(1.0)
+    report(0, 1, 1)
     return draws, diagnostics

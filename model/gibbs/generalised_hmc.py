@@ -5,7 +5,7 @@ With a mass matrix R Rᵀ, a standard normal momentum p and a step size α, the 
     p += tan(α/2) R⁻¹ ∇(x);   x += sin(α) R⁻ᵀ p;   p += tan(α/2) R⁻¹ ∇(x)
 
 If the target is Gaussian with that precision, this turns (x, p) through the angle α and is always
-accepted; a right step_size gives an independent draw. Most of the momentum is kept for the next sweep, and
+accepted; a right angle gives an independent draw. Most of the momentum is kept for the next sweep, and
 reversed on a rejection. So coupled blocks travel together along a ridge, where
 independent draws would diffuse. The mass matrix may depend on anything but x.
 """
@@ -24,7 +24,7 @@ from model.spec.cholesky import cholesky
 LogDensity = tuple[Doubles, Doubles]
 """A log density [unit] and its gradient, shaped like the position."""
 
-_PERSISTENCE = 0.95
+PERSISTENCE = 0.95
 _ACCEPTANCE = 0.85
 _DRIFT = 0.05
 _LONGEST_STEP, _SHORTEST_STEP = 1.4, 0.01
@@ -116,12 +116,11 @@ class HmcState:
         here: LogDensity,
         density: Callable[[Doubles], LogDensity],
         gain: float,
+        persistence: float = PERSISTENCE,
     ) -> Flags:
         """Call `density` once, at a proposal, and say which units accept it. `gain` adapts step sizes."""
         shape = self.momentum.shape
-        momentum = _PERSISTENCE * self.momentum + math.sqrt(1 - _PERSISTENCE**2) * random.standard_normal(
-            shape
-        )
+        momentum = persistence * self.momentum + math.sqrt(1 - persistence**2) * random.standard_normal(shape)
         step_size = self.step_size * random.uniform(0.8, 1.1, shape[0])
         kick = np.tan(step_size / 2)
         moved = momentum + _solved(factors, here[1].reshape(shape), kick, transposed=False)

@@ -2,6 +2,7 @@
 kernel draws random numbers, so the thread count changes nothing."""
 
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from enum import Flag, auto
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -106,6 +107,19 @@ class Likelihood:
             block.start: {part: pack(kind(self.journeys_of(block))) for part, kind in kinds.items()}
             for block in self.blocks
         }
+
+    def leading(self, journeys: int) -> "Likelihood":
+        """That of the first blocks alone, as few as hold so many journeys. It shares their tiles."""
+        part = copy(self)
+        part.blocks = [block for block in self.blocks if self.journey_start[block.start] < journeys]
+        part.customers = part.blocks[-1].stop
+        part.journey_start = self.journey_start[: part.customers + 1]
+        part.journeys = int(part.journey_start[-1])
+        part.work = self.work * part.journeys // self.journeys
+        part.customer, part.statistics, part.filters_used = (
+            each[: part.journeys] for each in (self.customer, self.statistics, self.filters_used)
+        )
+        return part
 
     def each_block(self, job: Callable[[slice], Result]) -> Iterator[Result]:
         return self._mapper(job, self.blocks)

@@ -6,13 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from model._native.jit import borrowing, inlined, kernel
-from model._native.lanes import WIDTH, Lanes, larger, load, spread, store, where
+from model._native.lanes import WIDTH, Lanes, larger, load, prefetch, spread, store, where
 from model._native.padded import zeros
 from model.gibbs.quadrature import Choice, choice_for, log_choices
 from model.gibbs.tiles import SEARCH_ROW, START, Tiles
 from model.spec.arrays import Doubles, Flags, Integers, Singles
 from model.spec.normal import LOG_ROOT_TAU, log_cdf
 from model.spec.probit import log_choice
+
+_AHEAD = (
+    4096  # singles. The numbers do not fit in any cache, and a pass would spend a third of its time waiting
+)
 
 
 class Sums(NamedTuple):
@@ -71,9 +75,9 @@ def _word(tiles: Tiles, tile: _Tile, row: int, entry: int) -> np.uint32:
 
 @inlined
 def _number(tiles: Tiles, tile: _Tile, row: int, entry: int) -> Lanes:
-    return load(
-        tiles.numbers, (tile.number + row * (tile.entries - tile.binary) + entry - tile.binary) * WIDTH
-    )
+    at = (tile.number + row * (tile.entries - tile.binary) + entry - tile.binary) * WIDTH
+    prefetch(tiles.numbers, at + _AHEAD)
+    return load(tiles.numbers, at)
 
 
 @inlined

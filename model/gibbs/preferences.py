@@ -11,6 +11,8 @@ from model.gibbs.likelihood import Fit, Part
 from model.gibbs.state import State
 from model.spec.arrays import Doubles
 
+_MU_PERSISTENCE = 0.8  # less than the others', since Σ moves only as fast as the customers' energy changes
+
 
 def update_theta(chain: Chain) -> None:
     """Each context's preferences."""
@@ -47,7 +49,12 @@ def update_mu(chain: Chain) -> None:
         likelihood.each_block(lambda block: cholesky_factors(information[block], precision, cholesky[block]))
     )
     accepted, tried, fit = chain.hmc_step(
-        "mu", cholesky, state.mu[:, None], lambda x: replace(state, mu=x[:, 0]), log_density
+        "mu",
+        cholesky,
+        state.mu[:, None],
+        lambda x: replace(state, mu=x[:, 0]),
+        log_density,
+        persistence=_MU_PERSISTENCE,
     )
     np.copyto(state.mu, tried.mu, where=accepted[:, None])
     chain.fit.take(fit, accepted[likelihood.customer])

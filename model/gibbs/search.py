@@ -1,5 +1,6 @@
 """The warm-up: each chain looks for the contexts by itself, from a start of its own."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from model.gibbs import labels, start
 from model.gibbs.chain import Chain
-from model.gibbs.likelihood import Likelihood
+from model.gibbs.likelihood import Likelihood, Mapper
 from model.gibbs.merging import merge
 from model.gibbs.priors import Priors
 from model.gibbs.redundancy import redundant_variables
@@ -17,38 +18,52 @@ from model.spec.arrays import Doubles
 from model.spec.draws import Draws
 
 _SAME_CONTEXT = 1.0  # a squared distance between two searches' contexts
+_JOURNEYS = 10_000
+"""Enough to find a context that is worth having. Among more, every flaw in the model would pass for one."""
 
 
 def search(
-    likelihood: Likelihood, queries: Doubles, previous: Draws | None, seed: int, sweeps: int
+    likelihood: Likelihood,
+    queries: Doubles,
+    previous: Draws | None,
+    seed: int,
+    sweeps: int,
+    each_chain: Mapper = map,
+    progress: Callable[[float], None] = lambda _: None,
 ) -> tuple[list[Chain], bool]:
     """Two chains after about so many sweeps, and whether they found the same contexts.
 
-    If they did not, both go on from those of the one that told more apart, or else of the one that began at
-    `previous`. Contexts that overlap can be cut in many ways, between which no chain moves in a refit's time.
+    They search among the leading customers, so these must be a fair sample. If they disagree, both go on
+    from the contexts of the one that told more apart, or else of the one that began at `previous`.
+    Contexts that overlap can be cut in many ways, between which no chain moves in a refit's time.
     """
-    streams = iter(np.random.default_rng(seed).spawn(3))
+    streams, sample = np.random.default_rng(seed).spawn(3), likelihood.leading(_JOURNEYS)
+    shape, queries = sample.shape, queries[: sample.journeys]
 
-    def begin(previous: Draws | None, sweeps: int) -> Chain:
-        chain = start.begin(likelihood, Priors(), next(streams), previous, settling=sweeps // 6)
-        merge(chain, sweeps)
+    def begin(previous: Draws | None, random: np.random.Generator) -> Chain:
+        chain = start.begin(sample, Priors(), random, previous, settling=sweeps // 12)
+        merge(chain, sweeps // 2)
         return chain
 
-    shape = likelihood.shape
     if shape.contexts:
-        shape = likelihood.shape = replace(shape, redundant=redundant_variables(shape, queries))
-    cold = begin(None, sweeps // 2)
-    redundant = redundant_variables(shape, queries, cold.state.context) if shape.contexts else ()
-    if redundant != shape.redundant:
-        likelihood.shape = replace(shape, redundant=redundant)
-        cold = begin(None, sweeps // 2)
-    chains = [begin(previous, sweeps // 2), cold]
-    for chain in chains * 2:
-        merge(chain, sweeps // 4)
+        shape = sample.shape = replace(shape, redundant=redundant_variables(shape, queries))
+    cold = begin(None, streams[0])
+    progress(0.25)
+    if shape.contexts:
+        sample.shape = replace(shape, redundant=redundant_variables(shape, queries, cold.state.context))
+    if sample.shape == shape:
+        chains = [begin(previous, streams[1]), cold]
+    else:
+        chains = list(each_chain(lambda job: begin(*job), [(previous, streams[1]), (None, streams[2])]))
+    for done in 0.5, 0.7:
+        progress(done)
+        list(each_chain(lambda chain: merge(chain, sweeps // 4), chains))
     leader, follower = sorted(chains, key=lambda chain: -len(chain.state.weights))
     if not (agreed := _agree(leader, follower)):
         _adopt(follower, leader)
-    return chains, agreed
+    progress(0.9)
+    likelihood.shape = sample.shape
+    return list(each_chain(lambda chain: start.extend(chain, likelihood, sweeps // 8), chains)), agreed
 
 
 def _theta_for(chain: Chain, other: Chain) -> Doubles:

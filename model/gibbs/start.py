@@ -163,3 +163,17 @@ def begin(
         _warm(chain, previous)
     _settle(chain, settling)
     return chain
+
+
+def extend(chain: Chain, likelihood: Likelihood, settling: int) -> Chain:
+    """A chain on all of the customers, from one on the leading few. The others begin as their priors say."""
+    state, random = chain.state, chain.random
+    if likelihood.customers == len(state.mu):
+        return chain
+    noise = random.standard_normal((likelihood.customers - len(state.mu), state.root.shape[1]))
+    mu = np.vstack([state.mu, noise @ state.root.T * chain.shape.customers])
+    state = replace(state, context=np.zeros(likelihood.journeys, np.int64), mu=mu)
+    whole = Chain(likelihood, chain.priors, state, Curvature.blank(likelihood, len(state.weights)), random)
+    _assign_by_query(whole)
+    _settle(whole, settling)
+    return whole

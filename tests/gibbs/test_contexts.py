@@ -44,6 +44,16 @@ def test_each_chain_finds_the_three_contexts(customers, world):
         assert adjusted_rand_index(truth.context, likeliest(chain)) > 0.9
 
 
+def test_contexts_found_among_the_leading_customers_hold_for_the_rest(monkeypatch):
+    monkeypatch.setattr("model.gibbs.search._JOURNEYS", 500)
+    truth, data = separated_world(0, 900)
+    likelihood = Likelihood(data)
+    searched = likelihood.leading(500).journeys
+    assert searched < 0.6 * likelihood.journeys
+    for chain in search(likelihood, data.queries, None, seed=0, sweeps=50)[0]:
+        assert adjusted_rand_index(truth.context[searched:], likeliest(chain)[searched:]) > 0.9
+
+
 @pytest.mark.parametrize("copies", [0, 4])
 @pytest.mark.parametrize("customers", [300, pytest.param(5000, marks=slow)])
 def test_one_context_gives_one(customers, copies):

@@ -104,6 +104,9 @@ def test_contexts_are_found_and_keep_their_ids_in_the_next_refit():
     second, _ = quick(data, effort=0.02, seed=1, start=first)
     assert len(set(ids_of_planted(first))) == 3
     assert ids_of_planted(second) == ids_of_planted(first)
+    assert ids_of_planted(quick(data, effort=0.04, seed=2, start=first, cold=True)[0]) == ids_of_planted(
+        first
+    )
 
 
 def test_a_warm_start_from_the_truth_explains_the_data_as_the_truth_does():

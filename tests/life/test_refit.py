@@ -121,13 +121,14 @@ def test_past_the_size_a_seeded_sample_of_whole_customers_is_read(site, fitter):
     assert "sample of customers" in site.refit(max_size=3000).summary
 
 
-def test_a_crawler_does_not_crowd_out_the_sample(site, monkeypatch):
+def test_a_crawler_does_not_crowd_out_the_sample(site, fitter, monkeypatch):
     monkeypatch.setattr(extract, "MAX_CUSTOMER_SIZE", 2000)
     page = guests([0])[0] | {"customer_id": "crawler"}
     site.load([page | {"event_id": n, "page_id": n} for n in range(200)])
     read = customers_of(site.call(extract.extract, None, 0, None, extract.MAX_SIZE, lambda _: None).training)
     assert len(read) == 60
     assert "crawler" not in read
+    assert "sample of customers" not in site.refit().summary
 
 
 def test_a_chosen_variant_skips_the_comparison_and_holds_for_later_refits(site, fitter, model):

@@ -31,9 +31,7 @@ def _setting(name: str, kind: click.ParamType, words: str) -> Any:
 @click.option(
     "--if-due", is_flag=True, help="Only if a worker has marked one as due, or the schedule says so."
 )
-@click.option(
-    "--cold", is_flag=True, help="Start afresh, not from the active model. Context ids will change."
-)
+@click.option("--cold", is_flag=True, help="Start the sampler afresh, not from the active model.")
 @click.option(
     "--stage",
     metavar="NAME|FILE",

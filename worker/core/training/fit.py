@@ -33,6 +33,7 @@ class FitOptions:
     variant: str = "full"  # or "no-context", "no-clicks", "no-cookies"
     threads: int = 1
     effort: float = 1.0  # scales the sampler's sweeps
+    cold: bool = False  # the previous model gives contexts their ids, and nothing else
     first_context_id: int = 1  # for contexts that the previous model did not have
     randomised: bool = False  # the user's word that discounts are drawn at random
     advised_since: float | None = None  # as on the active model's discounts, if it has any
@@ -62,7 +63,8 @@ def fit(
         previous = None
 
     report("Reading journeys", 0.0)
-    encoding = survey(readings.whole, domain, options.seed, previous.encoding if previous else None)
+    known = previous.encoding if previous and not options.cold else None
+    encoding = survey(readings.whole, domain, options.seed, known)
     encoding = encoding.in_order(*domain.declared)
     shape = encoding.shape(options.variant)
     new_rows = partial(MomentRows, encoding, now, shape.customers)
@@ -99,6 +101,7 @@ def fit(
         threads=options.threads,
         effort=options.effort,
         start=start,
+        cold=options.cold,
         first_free_id=options.first_context_id,
         progress=partial(report, "Sampling"),
     )

@@ -90,15 +90,19 @@ def extract(
             held_out = fresh[:count]
     apart = set(held_out)
     limit = max_size // EVENT_SIZE + len(apart) + 1
-    ids = [each for each in census.shuffled_customers(connection, f"fit {seed} ", limit) if each not in apart]
-    read, arrivals, sampled = _read(connection, selection, ids, max_size, progress)
+    drawn = census.shuffled_customers(connection, f"fit {seed} ", limit)
+    ids = [each for each in drawn if each not in apart]
+    read, arrivals, cut = read_leading(connection, selection, outlined(connection, ids, progress), max_size)
+    sampled = cut or len(drawn) == limit
     training = read.with_sign_ins(connection)
     purchases = census.purchase_count(connection)
     enough = 100 * census.journey_count(connection) // purchases if purchases else 0
     newest = sorted(range(len(read)), key=arrivals.__getitem__)[-int(np.clip(enough, *_NEWCOMERS)) :]
     judged = sorted({*range(min(len(read), MAX_JUDGED)), *newest})
     seen = Lazy(len(judged), lambda index: read[judged[index]])
-    unseen, _, _ = _read(connection, selection, held_out, max_size // 4, lambda _: None)
+    unseen, _, _ = read_leading(
+        connection, selection, outlined(connection, held_out, lambda _: None), max_size // 4
+    )
     ends = [
         from_datetime(each) for each in census.last_events(connection, _STRAYS * _ONE_STRAY_IN) or [EPOCH]
     ]
@@ -115,14 +119,6 @@ def trusted_end(last_times: Iterable[int]) -> int:
     latest = heapq.nlargest(_STRAYS * _ONE_STRAY_IN, last_times)
     ends = latest[: len(latest) // _ONE_STRAY_IN + 1]
     return min([ends[0], *(earlier for later, earlier in pairwise(ends) if later - earlier > _STRAY_GAP)])
-
-
-def _read(
-    connection: Connection, selection: Selection | None, ids: list[str], max_size: int, progress: Progress
-) -> tuple[events.Histories, list[int], bool]:
-    """The leading customers that fit in the size, when each first came, and whether any were left out."""
-    read, arrivals, _ = read_leading(connection, selection, outlined(connection, ids, progress), max_size)
-    return read, arrivals, len(read) < len(ids)
 
 
 def outlined(

@@ -103,12 +103,13 @@ def _fit_and_publish(
         variant,
         request.threads,
         request.effort,
+        request.cold,
         first_context_id,
         request.randomised,
         advised_since,
     )
     try:
-        model = fit(data.training, domain, options, None if request.cold else rival, report, data.now, rest)
+        model = fit(data.training, domain, options, rival, report, data.now, rest)
     except SojournError as error:
         if not faults.breaks:
             raise
