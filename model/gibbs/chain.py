@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from model.gibbs.curvature import Curvature
-from model.gibbs.generalised_hmc import PERSISTENCE, HmcState, LogDensity
+from model.gibbs.generalised_hmc import HmcState, LogDensity
 from model.gibbs.likelihood import Fit, Likelihood, Part, add_rows
 from model.gibbs.priors import Priors
 from model.gibbs.state import State
@@ -52,7 +52,6 @@ class Chain:
         log_density: Callable[[State, Fit], LogDensity],
         fit: Fit | None = None,
         parts: Part = Part.ALL,
-        persistence: float = PERSISTENCE,
     ) -> tuple[Flags, State, Fit]:
         """Try one step of generalised HMC, and return who accepted, the proposed state and its fit.
 
@@ -68,8 +67,7 @@ class Chain:
             tried = self.likelihood.evaluate(state, parts)
             return log_density(state, tried)
 
-        here = log_density(state, tried)
-        accepted = hmc.step(self.random, factors, position, here, density, self.gain, persistence)
+        accepted = hmc.step(self.random, factors, position, log_density(state, tried), density, self.gain)
         return accepted, state, tried
 
     def query_sums(self) -> Doubles:

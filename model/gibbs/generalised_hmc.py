@@ -24,7 +24,7 @@ from model.spec.cholesky import cholesky
 LogDensity = tuple[Doubles, Doubles]
 """A log density [unit] and its gradient, shaped like the position."""
 
-PERSISTENCE = 0.95
+_PERSISTENCE = 0.95
 _ACCEPTANCE = 0.85
 _DRIFT = 0.05
 _LONGEST_STEP, _SHORTEST_STEP = 1.4, 0.01
@@ -116,11 +116,12 @@ class HmcState:
         here: LogDensity,
         density: Callable[[Doubles], LogDensity],
         gain: float,
-        persistence: float = PERSISTENCE,
     ) -> Flags:
         """Call `density` once, at a proposal, and say which units accept it. `gain` adapts step sizes."""
         shape = self.momentum.shape
-        momentum = persistence * self.momentum + math.sqrt(1 - persistence**2) * random.standard_normal(shape)
+        momentum = _PERSISTENCE * self.momentum + math.sqrt(1 - _PERSISTENCE**2) * random.standard_normal(
+            shape
+        )
         step_size = self.step_size * random.uniform(0.8, 1.1, shape[0])
         kick = np.tan(step_size / 2)
         moved = momentum + _solved(factors, here[1].reshape(shape), kick, transposed=False)

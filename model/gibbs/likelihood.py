@@ -138,15 +138,15 @@ class Likelihood:
         list(self.each_block(add))
         return fit
 
-    def information(self, state: State, parts: Part, block: slice) -> Singles:
-        """[journey of the block, size, size]: close to minus the Hessian, and never negative."""
+    def derivatives(self, state: State, parts: Part, block: slice) -> Sums:
+        """For each journey of a block. The information is close to minus the Hessian, and never negative."""
         rows, size = self.journeys_of(block), self.shape.size
         count = rows.stop - rows.start
         sums = Sums(
             np.zeros(count), np.zeros((count, size), np.float32), np.zeros((count, size, size), np.float32)
         )
         self._add(state, parts, block, sums)
-        return sums.information
+        return sums
 
     def _add(self, state: State, parts: Part, block: slice, sums: Sums) -> None:
         shape, rows, b = self.shape, self.journeys_of(block), np.empty_like(sums.gradient)

@@ -11,7 +11,7 @@ from model.gibbs.likelihood import Fit, Part
 from model.gibbs.state import State
 from model.spec.arrays import Doubles
 
-_MU_PERSISTENCE = 0.8  # less than the others', since Σ moves only as fast as the customers' energy changes
+_LEAST_PIVOT = 0.15  # the share of its curvature that a shear leaves, however much it seems to take
 
 
 def update_theta(chain: Chain) -> None:
@@ -49,12 +49,7 @@ def update_mu(chain: Chain) -> None:
         likelihood.each_block(lambda block: cholesky_factors(information[block], precision, cholesky[block]))
     )
     accepted, tried, fit = chain.hmc_step(
-        "mu",
-        cholesky,
-        state.mu[:, None],
-        lambda x: replace(state, mu=x[:, 0]),
-        log_density,
-        persistence=_MU_PERSISTENCE,
+        "mu", cholesky, state.mu[:, None], lambda x: replace(state, mu=x[:, 0]), log_density
     )
     np.copyto(state.mu, tried.mu, where=accepted[:, None])
     chain.fit.take(fit, accepted[likelihood.customer])
@@ -64,45 +59,39 @@ def update_population(chain: Chain) -> None:
     """The centre, spread and scale together, carrying every θ and μ with them.
 
     What stays fixed is (θ - centre) / spread and μ / scale. Given θ and μ themselves, a preference that
-    each context or customer says little about could hardly move.
+    each context or customer says little about could hardly move. Purchases say so little that their
+    intercept / scale must also follow its posterior mean. That is a shear, so it has no Jacobian.
     """
-    state, curvature, size = chain.state, chain.curvature, chain.shape.size
+    state, size, shear = chain.state, chain.shape.size, chain.curvature.shear
     offsets, units = (state.theta - state.centre) / state.spread, state.mu / state.scale
     precision = np.diag(np.concatenate([state.centre_sd, state.spread_sd, state.scale_sd]) ** -2)
     precision[2 * size :, 2 * size :] = chain.priors.scale_precision(state)
+    unit_precision = state.unit_precision[-1]
+    unit_slope, unit_curvature = shear @ units @ unit_precision, shear @ shear * unit_precision[-1]
 
     def position(at: State) -> Doubles:
         return np.concatenate([at.centre, at.spread, at.scale])
 
     def place(x: Doubles) -> State:
         centre, spread, scale = np.split(x[0, 0], [size, 2 * size])
-        theta = centre + spread * offsets
-        return replace(state, centre=centre, spread=spread, scale=scale, theta=theta, mu=scale * units)
+        theta, mu = centre + spread * offsets, scale * units
+        mu[:, -1] += scale[-1] * (scale[-1] - state.scale[-1]) * shear
+        return replace(state, centre=centre, spread=spread, scale=scale, theta=theta, mu=mu)
 
     def log_density(at: State, fit: Fit) -> LogDensity:
         log, by_context = fit.total(state.context, *state.theta.shape)
         _, by_customer = fit.total(chain.likelihood.customer, *state.mu.shape)
-        gradient = [
-            by_context.sum(0),
-            (by_context * offsets).sum(0),
-            np.einsum("ik,ik->k", by_customer, units),
-        ]
-        x = position(at)
-        prior_gradient = precision @ x
-        return log.sum(keepdims=True) - 0.5 * x @ prior_gradient, np.concatenate(gradient) - prior_gradient
+        x, moved = position(at), at.scale[-1] - state.scale[-1]
+        by_scale = np.einsum("ik,ik->k", by_customer, units)
+        by_scale[-1] += (at.scale[-1] + moved) * shear @ by_customer[:, -1]
+        by_scale[-1] -= unit_slope + unit_curvature * moved
+        gradient = np.concatenate([by_context.sum(0), (by_context * offsets).sum(0), by_scale])
+        prior = 0.5 * x @ precision @ x + moved * (unit_slope + unit_curvature * moved / 2)
+        return log.sum(keepdims=True) - prior, gradient - precision @ x
 
-    plain, crossed = (
-        curvature.resized(sums, state.counts) for sums in (curvature.contexts, curvature.crossed)
-    )
-    weighted = plain * offsets[:, :, None]
-    information = np.zeros((len(precision), len(precision)))  # only the lower triangle is read
-    information[:size, :size] = plain.sum(0)
-    information[size : 2 * size, :size] = weighted.sum(0)
-    information[size : 2 * size, size : 2 * size] = np.einsum("cab,cb->ab", weighted, offsets)
-    information[2 * size :, :size] = crossed.sum(0).T
-    information[2 * size :, size : 2 * size] = np.einsum("cab,ca->ba", crossed, offsets)
-    information[2 * size :, 2 * size :] = curvature.scales
-    cholesky = cholesky_factors(packed(information), precision)
+    cholesky = cholesky_factors(packed(chain.curvature.of_population(state.counts, offsets)), precision)
+    pivot, relief = cholesky[0, -1] ** 2, 2 * chain.curvature.sheared[0] - unit_curvature
+    cholesky[0, -1] = np.sqrt(max(pivot - relief, _LEAST_PIVOT * pivot))
     accepted, tried, fit = chain.hmc_step(
         "population", cholesky, position(state)[None, None], place, log_density
     )

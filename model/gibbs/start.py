@@ -80,7 +80,7 @@ def _pool(chain: Chain) -> None:
     state, precision = chain.state, chain.state.centre_sd**-2
     for _ in range(_NEWTON_STEPS):
         blocks = chain.likelihood.each_block(
-            lambda block: chain.likelihood.information(state, Part.ALL, block).sum(0)
+            lambda block: chain.likelihood.derivatives(state, Part.ALL, block).information.sum(0)
         )
         gradient = chain.fit.gradient.sum(0, dtype=np.float64) - precision * state.centre
         step = np.linalg.solve(sum(blocks) + np.diag(precision), gradient)

@@ -54,5 +54,10 @@ class State:
         return np.linalg.inv(self.sigma).astype(float)
 
     @property
+    def unit_precision(self) -> Doubles:
+        """The prior precision of μ / scale."""
+        return np.linalg.inv(self.factors @ self.factors.T / self.factors.shape[1]).astype(float)
+
+    @property
     def counts(self) -> Integers:
         return np.bincount(self.context, minlength=len(self.weights))

@@ -67,7 +67,7 @@ FAULTS = [
     ("update_mu", preferences, "log - 0.5 * np.einsum", "0.5 * log - 0.5 * np.einsum"),
     ("update_shift", hierarchy, " - prior * state.centre[personal]", ""),
     ("update_sigma", hierarchy, " - (columns - personal)", ""),
-    ("update_population", preferences, " - 0.5 * x @ prior_gradient", " - x @ prior_gradient"),
+    ("update_population", preferences, "prior = 0.5 * x @ precision @ x", "prior = x @ precision @ x"),
     ("update_factors", preferences, "-0.5 * np.sum(at.factors**2)", "-0.6 * np.sum(at.factors**2)"),
     ("update_rho", preferences, "- 0.5 * x @ precision @ x", "- 0.25 * x @ precision @ x"),
     ("update_loadings", preferences, "log.sum(0) - 0.5 *", "log.sum(0) - 0.25 *"),

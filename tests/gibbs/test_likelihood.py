@@ -99,7 +99,7 @@ def test_the_information_is_nearly_the_curvature():
     exact = np.stack(
         [(below.gradient - above.gradient) / 0.02 for above, below in nudged(likelihood, state)], 1
     )
-    found = likelihood.information(state, Part.ALL, slice(0, likelihood.customers))
+    found = likelihood.derivatives(state, Part.ALL, slice(0, likelihood.customers)).information
     assert np.all(np.linalg.norm(found - exact, axis=(1, 2)) < 0.2 * np.linalg.norm(exact, axis=(1, 2)))
 
 
