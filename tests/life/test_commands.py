@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from tests.life.site import guests, spoiled
 from tests.services.waiting import free_port
 from worker.cli import main
+from worker.common.cluster import Cluster
 from worker.common.errors import SojournError
 from worker.store import offsets, refits
 
@@ -61,6 +62,22 @@ def test_listing_activating_and_rolling_back(run, site, fitter, model):
     listed = json.loads(run("models", "list", "--format", "json"))
     assert [(each["model_version"], each["active"]) for each in listed] == [(2, False), (1, True)]
     assert "not stored" in run("models", "activate", 9, code=1)
+
+
+@pytest.mark.parametrize("command", ["models activate 1", "models rollback", "report"])
+def test_a_pass_over_customers_keeps_to_the_cores_given(command, run, site, model, tmp_path, monkeypatch):
+    allowed, map_ = [], Cluster.map
+
+    def counting(cluster, *arguments):
+        allowed.append(cluster.processes)
+        return map_(cluster, *arguments)
+
+    site.publish(model)
+    site.publish(model)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Cluster, "map", counting)
+    run(*command.split(), "--threads", 37)
+    assert set(allowed) == {37}
 
 
 def test_status_says_why_there_is_no_model_at_each_step(run, empty_site, fitter):

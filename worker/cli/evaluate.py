@@ -13,6 +13,7 @@ from worker.cli.options import (
     files_options,
     print_json,
     reader_options,
+    threads_option,
 )
 from worker.cli.progress import stages
 
@@ -51,11 +52,7 @@ def _option(name: str, kind: click.ParamType, default: object, words: str, **mor
 )
 @_option("--effort", Number(0.01, 100), 1.0, "Scales the sampler's sweeps.")
 @_option("--seed", click.IntRange(0, 2**31 - 1), 0, "The same seed and events repeat a back-test.")
-@click.option(
-    "--threads",
-    type=click.IntRange(1, 256),
-    help="Cores to use.  [default: those that the CPU quota allows]",
-)
+@threads_option
 @cluster_option
 def command(
     files: tuple[Path, ...],

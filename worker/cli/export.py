@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from worker.cli.options import Instant, Number, cluster_option, database_option, domain_option
+from worker.cli.options import Instant, Number, cluster_option, database_option, domain_option, threads_option
 from worker.cli.progress import progress, stages
 from worker.common.spelling import count
 
@@ -21,9 +21,6 @@ _out_option = click.option(
     "--out", type=click.Path(path_type=Path), required=True, callback=_writable, help="The file to write."
 )
 _until_option = click.option("--until", type=Instant(), help="Stop before this date or time.")
-_threads_option = click.option(
-    "--threads", type=click.IntRange(1, 256), help="Cores to use. By default, the CPU quota's."
-)
 
 
 @click.group(context_settings={"show_default": True})
@@ -50,7 +47,7 @@ def command() -> None:
 )
 @click.option("--effort", type=Number(0.01, 100), default=1.0, help="Scales the sampler's sweeps.")
 @click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, help="For the models that it fits.")
-@_threads_option
+@threads_option
 @cluster_option
 def scores(
     database_url: str,
@@ -94,7 +91,7 @@ def scores(
 @_out_option
 @click.option("--since", type=Instant(), help="Begin at this date or time.")
 @_until_option
-@_threads_option
+@threads_option
 @cluster_option
 def events(
     database_url: str,

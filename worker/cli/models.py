@@ -4,7 +4,14 @@ from typing import Any
 
 import click
 
-from worker.cli.options import cluster_option, database_option, domain_option, format_option, print_json
+from worker.cli.options import (
+    cluster_option,
+    database_option,
+    domain_option,
+    format_option,
+    print_json,
+    threads_option,
+)
 from worker.cli.rescore import rescore_aloud
 
 _cookies_option = click.option(
@@ -75,6 +82,7 @@ def _state(row: Any) -> str:
 @database_option
 @domain_option
 @_cookies_option
+@threads_option
 @cluster_option
 def activate(**arguments: Any) -> None:
     """Make a stored model the active one, even one that was refused, and rescore recent customers.
@@ -88,6 +96,7 @@ def activate(**arguments: Any) -> None:
 @database_option
 @domain_option
 @_cookies_option
+@threads_option
 @cluster_option
 def rollback(**arguments: Any) -> None:
     """Go back to the model that was live before, with its domain, and rescore recent customers."""
@@ -95,7 +104,12 @@ def rollback(**arguments: Any) -> None:
 
 
 def _switch(
-    version: int | None, database_url: str, domain_name: str, allow_cookies: bool, cluster: str | None
+    version: int | None,
+    database_url: str,
+    domain_name: str,
+    allow_cookies: bool,
+    threads: int | None,
+    cluster: str | None,
 ) -> None:
     from worker.common import cpus
     from worker.domain.file import load
@@ -112,4 +126,4 @@ def _switch(
         live = switch.activate(connection, domain, version, allow_cookies)
     changed = before not in (None, live.fingerprint)
     click.echo(f"Model {version} is live." + f" So is its domain, '{live.name}'." * changed)
-    rescore_aloud(engine, domain, None, cluster)
+    rescore_aloud(engine, domain, threads, cluster)

@@ -86,6 +86,9 @@ def customers_option(default: int) -> Callable[[Command], Command]:
     )
 
 
+threads_option = click.option(
+    "--threads", type=click.IntRange(1, 256), help="Cores to use.  [default: those that the CPU quota allows]"
+)
 cluster_option = setting(
     "--cluster", metavar="ADDRESS", help="A Dask scheduler, to work on in place of this machine's cores."
 )

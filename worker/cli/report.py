@@ -6,7 +6,13 @@ from pathlib import Path
 
 import click
 
-from worker.cli.options import customers_option, database_option, domain_option, randomised_option
+from worker.cli.options import (
+    customers_option,
+    database_option,
+    domain_option,
+    randomised_option,
+    threads_option,
+)
 from worker.cli.progress import stages
 
 
@@ -24,6 +30,7 @@ from worker.cli.progress import stages
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Chooses the customers.")
 @click.option("--price-field", default="price", help="The offer field that holds the price.")
 @randomised_option
+@threads_option
 def command(
     database_url: str,
     domain_name: str,
@@ -33,6 +40,7 @@ def command(
     seed: int,
     price_field: str,
     randomised: bool,
+    threads: int | None,
 ) -> None:
     """Write the active model, in pictures, to one HTML file that needs no network and names no customer."""
     if not out.exists() and not os.access(out.parent, os.W_OK):
@@ -58,7 +66,7 @@ def command(
             source = read(
                 connection, domain, customers, seed, price_field, partial(progress, "Reading events")
             )
-        page = report(source, title, question, progress, Cluster(cpus.available()))
+        page = report(source, title, question, progress, Cluster.of(threads, None))
     try:
         out.write_bytes(page)
     except OSError as error:

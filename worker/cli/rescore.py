@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from worker.cli.options import cluster_option, database_option, domain_option
+from worker.cli.options import cluster_option, database_option, domain_option, threads_option
 from worker.cli.progress import stages
 from worker.common.spelling import count
 
@@ -20,9 +20,7 @@ if TYPE_CHECKING:
 @click.option(
     "--all", "everyone", is_flag=True, help="Include customers who have been idle for longer than idle_days."
 )
-@click.option(
-    "--threads", type=click.IntRange(1, 256), help="Cores to use.  [default: those that the CPU quota allows]"
-)
+@threads_option
 @cluster_option
 def command(
     database_url: str, domain_name: str, everyone: bool, threads: int | None, cluster: str | None
