@@ -1,5 +1,6 @@
 """A domain file's words for its fields. They change no score, so they are no part of its fingerprint."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated
 
@@ -58,6 +59,16 @@ class Words(Struct, frozen=True):
         entry = self.offer.get(field)
         own = entry.get(level) if isinstance(entry, dict) else None
         return printable(own) if own else f"{self.offer_field(field)}: {label(level)}"
+
+
+def roughly(value: float, spread: float | None = None) -> str:
+    """For `VALUE`: to the largest power of ten within a fifth of the field's standard deviation.
+
+    Without a spread, to two significant figures, which suits an amount that varies by factors.
+    """
+    if spread is None:
+        return f"{float(f'{value:.2g}'):z,.10g}"
+    return f"{round(value, -math.floor(math.log10(spread / 5))):z,.10g}"
 
 
 def _called(entry: Entry | None, field: str) -> str:
