@@ -159,6 +159,15 @@ def test_without_an_old_enough_model_one_is_fitted_on_the_earlier_events_alone(
         assert row["model_data_end"] < row["time"] and since <= from_datetime(row["time"])
 
 
+def test_the_rows_before_the_first_model_get_one_warning(engine, export, caplog):
+    load(engine, [page("c", f"p{day}", day * DAY) for day in range(9)])
+    with pytest.raises(SojournError, match="too few events"):
+        export()
+    assert (
+        sum("have no scores" in each.message for each in caplog.records if each.levelname == "WARNING") == 1
+    )
+
+
 def test_too_short_a_history_is_refused_and_leaves_no_file(engine, export, tmp_path):
     load(engine, [page("c", "p", 0)])
     with pytest.raises(SojournError, match="too few events"):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from hashlib import sha256
+from itertools import groupby
 
 import numpy as np
 from sqlalchemy import Connection, Engine
@@ -52,6 +53,7 @@ class Era:
     until: int
     version: int | None  # of a stored model
     blob: bytes | None  # the model, or None where the earlier events were too few to fit one
+    failure: str | None = None  # why there is no model
 
     def model(self) -> Model | None:
         return None if self.blob is None else Model.from_bytes(self.blob)
@@ -87,12 +89,17 @@ def eras(engine: Engine, domain: Domain, request: Request, progress: Stages) -> 
             else:
                 reading = partial(progress, f"Reading events before {time_text(since)}")
                 training, span = _before(connection, domain, since, request, reading)
+        failure = None
         if begun is None:
             # A model of a short history is replaced once the history has doubled.
             version, until = None, since + min(max(span, _LEAST_ERA), max_age)
-            model = _fit(training, domain, options, previous, since, progress)
+            try:
+                model = _fit(training, domain, options, previous, since, progress)
+            except SojournError as error:
+                log.debug("No model fits the events before %s. %s", time_text(since), error)
+                model, failure = None, str(error)
         until = min(until, request.until or until, last + 1, *(time for time in stored if time > since))
-        yield Era(since, until, version, model.to_bytes() if model else None)
+        yield Era(since, until, version, model.to_bytes() if model else None, failure)
         if until > last:
             return
         if previous := model or previous:
@@ -107,16 +114,27 @@ def _fit(
     previous: Model | None,
     cut: int,
     progress: Stages,
-) -> Model | None:
-    log.info("No stored model suits the rows from %s, so one is fitted on the events before.", time_text(cut))
-    try:
-        model = fit(training, domain, options, previous, progress, cut - 1)
-        if model.is_finite():
-            return model
+) -> Model:
+    """Raises SojournError."""
+    model = fit(training, domain, options, previous, progress, cut - 1)
+    if not model.is_finite():
         raise SojournError("The fit is not finite. Try another --seed.")
-    except SojournError as error:
-        log.warning("The rows from %s have no scores, until a model can be fitted. %s", time_text(cut), error)
-        return None
+    log.info("No stored model suits the rows from %s, so one was fitted on earlier events.", time_text(cut))
+    return model
+
+
+def warn_of_unscored(found: list[Era]) -> None:
+    """Once for each stretch without a model, since a history's first days are many short eras."""
+    for unscored, run in groupby(found, lambda era: era.blob is None):
+        if unscored:
+            stretch = list(run)
+            log.warning(
+                "The rows from %s to %s have no scores: no model could be fitted on the events before them. "
+                "At the last try: %s",
+                time_text(stretch[0].since),
+                time_text(stretch[-1].until),
+                stretch[-1].failure,
+            )
 
 
 def _each(pages: Iterator[tuple[list[Household], float]], progress: Progress) -> Iterator[Household]:

@@ -29,7 +29,7 @@ from worker.domain.domain import Domain
 from worker.events.event import SECOND, Action, Click, Event, EventKey, PageView
 from worker.events.fields import time_text
 from worker.events.native import decode
-from worker.jobs.export.eras import Era, Request, eras
+from worker.jobs.export.eras import Era, Request, eras, warn_of_unscored
 from worker.jobs.export.files import pyarrow, write_parquet
 from worker.jobs.export.households import Household, households
 from worker.store import events, senders
@@ -49,6 +49,7 @@ def export_scores(
 ) -> int:
     """Returns the number of rows."""
     arrow, found = pyarrow(), list(eras(engine, domain, request, progress))
+    warn_of_unscored(found)
     if found and not any(era.blob for era in found):
         raise SojournError(
             "No row can be scored: there are too few events before them to fit a model on. Load more history."
