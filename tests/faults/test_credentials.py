@@ -5,6 +5,12 @@ import subprocess
 import time
 
 import pytest
+from confluent_kafka.admin import (
+    AdminClient,
+    ScramCredentialInfo,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
+)
 
 from tests.services import aws, identity
 from tests.services.apache_kafka import apache_kafka
@@ -32,8 +38,10 @@ def certificate(tmp_path_factory):
 def secured(apache, certificate):
     login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_sojourn="{RIGHT}";'
     bearer = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required"
+    scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
     settings = {
-        "listener.name.sasl.sasl.enabled.mechanisms": "PLAIN,OAUTHBEARER",
+        "listener.name.sasl.sasl.enabled.mechanisms": "PLAIN,OAUTHBEARER,SCRAM-SHA-512",
+        "listener.name.sasl.scram-sha-512.sasl.jaas.config": scram,
         "listener.name.sasl.oauthbearer.sasl.jaas.config": f'{bearer} unsecuredLoginStringClaim_sub="b";',
         "listener.name.sasl.oauthbearer.connections.max.reauth.ms": "600000",  # or when the token expires
         "listener.name.sasl.plain.sasl.jaas.config": login,
@@ -81,6 +89,16 @@ def test_sasl_over_tls_and_client_certificates(rig, sasl, secured, certificate):
         **{f"SOJOURN_KAFKA_SSL_{part}_LOCATION": str(certificate) for part in ("CA", "CERTIFICATE", "KEY")},
     }
     rig.sojourn("run", "--until-caught-up", env=mutual)
+    rig.assert_exact()
+
+
+def test_scram(rig, sasl, secured):
+    admin = AdminClient({"bootstrap.servers": secured.bootstrap})
+    hashing = ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096)
+    credential = UserScramCredentialUpsertion("sojourn", hashing, RIGHT.encode())
+    admin.alter_user_scram_credentials([credential])["sojourn"].result(60)
+    rig.produce(rig.events)
+    rig.sojourn("run", "--until-caught-up", env=sasl | {"SOJOURN_KAFKA_SASL_MECHANISM": "SCRAM-SHA-512"})
     rig.assert_exact()
 
 
