@@ -23,7 +23,8 @@ class _Announcer(event.Listener):
         self._progress = progress
 
     def on_start(self, event: event.Event) -> None:
-        if event.data["dispatcher"].py_func.__module__.startswith("model."):
+        # Some of numba's own functions are generated, and have no module.
+        if (event.data["dispatcher"].py_func.__module__ or "").startswith("model."):
             self._progress(cached_share())
 
     def on_end(self, event: event.Event) -> None:

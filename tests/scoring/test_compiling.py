@@ -1,3 +1,4 @@
+import numba
 import numpy as np
 
 from model import compiling
@@ -14,3 +15,14 @@ def test_compiling_is_announced_and_running_is_not(tmp_path, monkeypatch):
     with compiling.announced(shares.append):
         assert [compiled(np.ones(1)), compiled(np.zeros(1))] == [2, 0]
     assert len(shares) == 1 and 0 <= shares[0] <= 1
+
+
+def test_a_function_without_a_module_compiles_unannounced():
+    def one():
+        return 1
+
+    compiled, shares = numba.njit(one), []
+    one.__module__ = None
+    with compiling.announced(shares.append):
+        assert compiled() == 1
+    assert not shares
