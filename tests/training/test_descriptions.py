@@ -52,6 +52,15 @@ def test_without_words_contexts_are_told_by_their_fields_in_real_units():
     assert others.description.startswith("Not with children, low nights (about 1.5); less ")
 
 
+def test_a_real_field_is_rounded_to_suit_its_spread():
+    budget = Field("budget", "real", True, centre=3.0098, scale=3.0)
+    found = draws(0.9, (-3, -1))
+    found.query[0, :, 2] = -1, 1
+    low, high = named(found, encoding=replace(ENCODING, query=(ENCODING.query[0], budget)))
+    assert "low budget (about 0)" in low.name.lower()
+    assert "high budget (about 6)" in high.name.lower()
+
+
 def test_a_domains_words_make_a_phrase_and_leave_its_fingerprint():
     families, others = named(draws(0.9, (-3, -1)), WORDS)
     assert (families.name, others.name) == ("Family stays of about 7.5 nights", "Short stays")

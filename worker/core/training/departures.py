@@ -11,7 +11,7 @@ from model.spec.draws import Draws
 from worker.common.spelling import label
 from worker.core.encoding import OTHER, Encoding, Field
 from worker.domain.kinds import NUMERIC
-from worker.domain.words import EXP, ONLY_IF, VALUE, Words
+from worker.domain.words import EXP, ONLY_IF, VALUE, Words, roughly
 
 
 class Departure(NamedTuple):
@@ -46,12 +46,13 @@ def _of_number(field: Field, parameters: Doubles, shares: Doubles, words: Words)
     levels = own if field.kind == "real" else -np.log(own)
     level = np.median(levels, axis=0)
     values = field.centre + field.scale * level if field.kind == "real" else field.mean * np.exp(level)
+    spread = field.scale if field.kind == "real" else None
     sure = _beyond_doubt(levels - shares @ level)
     for key, sign in (("high", 1), ("low", -1)):
         given = words.phrase(field.name, key)
         phrase = f"{key} {words.query_field(field.name)} (about {VALUE})" if given is None else given
         phrases = [
-            phrase.replace(VALUE, _roughly(value)).replace(EXP, _roughly(math.exp(min(value, 700))))
+            phrase.replace(VALUE, roughly(value, spread)).replace(EXP, roughly(math.exp(min(value, 700))))
             for value in values.tolist()
         ]
         yield Departure(f"{key} {field.name}", field.name, sign * sure, phrases, bool(given))
@@ -102,8 +103,3 @@ def _beyond_doubt(gaps: Doubles) -> Doubles:
     """The part of the draws' mean that lies beyond their standard deviation."""
     mean = gaps.mean(axis=0)
     return np.sign(mean) * np.maximum(np.abs(mean) - gaps.std(axis=0), 0)
-
-
-def _roughly(value: float) -> str:
-    """To two significant figures."""
-    return f"{float(f'{value:.2g}'):z,.10g}"
