@@ -33,7 +33,7 @@ class FitOptions:
     variant: str = "full"  # or "no-context", "no-clicks", "no-cookies"
     threads: int = 1
     effort: float = 1.0  # scales the sampler's sweeps
-    cold: bool = False  # the previous model gives contexts their ids, and nothing else
+    cold: bool = False  # the previous model gives contexts their ids, but the sampler no start
     first_context_id: int = 1  # for contexts that the previous model did not have
     randomised: bool = False  # the user's word that discounts are drawn at random
     advised_since: float | None = None  # as on the active model's discounts, if it has any
@@ -63,8 +63,7 @@ def fit(
         previous = None
 
     report("Reading journeys", 0.0)
-    known = previous.encoding if previous and not options.cold else None
-    encoding = survey(readings.whole, domain, options.seed, known)
+    encoding = survey(readings.whole, domain, options.seed, previous.encoding if previous else None)
     encoding = encoding.in_order(*domain.declared)
     shape = encoding.shape(options.variant)
     new_rows = partial(MomentRows, encoding, now, shape.customers)
