@@ -66,17 +66,37 @@ def multiply(left: Singles, rows: int, inner: int, right: Singles, triangular: S
 
 @kernel
 def invert(matrix: Singles, size: int) -> None:
-    """Invert a symmetric positive definite matrix in place, by Gauss-Jordan elimination."""
-    width, spare = matrix.shape[1], zeros(2, matrix.shape[1])
-    ridge, column = 0, 1
+    """Invert a symmetric positive definite matrix in place, by Gauss-Jordan elimination.
+
+    Four pivots' columns and rows are worked out first, so that one pass over the matrix serves all four.
+    """
+    width = matrix.shape[1]
+    ridge, columns, rows = np.empty(size, np.float32), zeros(4, width), zeros(4, width)
     for k in range(size):
-        spare[ridge, k] = matrix[k, k] * np.float32(_RIDGE)
-    for k in range(size):
-        inverse = np.float32(1) / (max(matrix[k, k], np.float32(0)) + spare[ridge, k])
-        for i in range(size):  # the pivot's column is taken out, and its entry becomes 1
-            spare[column, i], matrix[i, k] = matrix[i, k], i == k
+        ridge[k] = matrix[k, k] * np.float32(_RIDGE)
+    for first in range(0, size, 4):
+        pivots = min(4, size - first)
+        columns[pivots:] = 0
+        for j in range(pivots):
+            for i in range(size):  # the pivot's column is taken out, and its entry becomes 1
+                columns[j, i], matrix[i, first + j] = matrix[i, first + j], i == first + j
+        for j in range(pivots):
+            k = first + j
+            inverse = np.float32(1) / (max(columns[j, k], np.float32(0)) + ridge[k])
+            for earlier in range(j):
+                add_row(matrix, k, -columns[earlier, k], rows, earlier)
+                columns[earlier, k] = 0
+            for block in range(0, width, WIDTH):
+                store(rows, j * width + block, load(matrix, k * width + block) * inverse)
+                store(matrix, k * width + block, spread(0.0))
+            for later in range(j + 1, pivots):
+                entry = columns[later, k] * inverse
+                add_row(columns, later, -entry, columns, j)
+                columns[later, k] = entry
+            columns[j, k] = -1  # which puts the pivot's row back
         for block in range(0, width, WIDTH):
-            row = load(matrix, k * width + block) * inverse
+            a, b = load(rows, block), load(rows, width + block)
+            c, d = load(rows, 2 * width + block), load(rows, 3 * width + block)
             for i in range(size):
-                store(matrix, i * width + block, load(matrix, i * width + block) - spare[column, i] * row)
-            store(matrix, k * width + block, row)
+                change = columns[0, i] * a + columns[1, i] * b + columns[2, i] * c + columns[3, i] * d
+                store(matrix, i * width + block, load(matrix, i * width + block) - change)
