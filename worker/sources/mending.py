@@ -6,12 +6,12 @@ stored already as it always has.
 
 import re
 import time
-from typing import Any
+from typing import Any, assert_never
 
 import msgspec
 
 from worker.events.documents import OBJECT, parse, structured
-from worker.events.event import DAY, SECOND, Event, PageView, Purchase
+from worker.events.event import DAY, SECOND, Action, Click, Event, Identify, PageView, Purchase, Refund
 from worker.events.failures import Rejected, quote
 from worker.events.fields import exported_id, listed, time_text
 from worker.events.missing import MISSING_IDS, MISSING_OFFERS
@@ -45,13 +45,21 @@ def accept(event: Event, body: bytes, selection: Selection | None, mapped: bool)
 def _is_doubtful(event: Event, mapped: bool) -> bool:
     """A quick look, since nearly every event is sound."""
     ids: list[Any] = [event.customer_id, event.event_id]
-    if isinstance(event, PageView):
-        if event.filters and event.filters[0][0] in "[{":
-            return True
-        ids += event.page_id, *event.listed
-    else:
-        ids += filter(None, [getattr(event, name, None) for name in _REFERENCES])
-        ids += event.offer_ids if isinstance(event, Purchase) else ()
+    match event:
+        case Action() | Click():
+            ids += filter(None, (event.page_id, event.offer_id))
+        case PageView():
+            if event.filters and event.filters[0][0] in "[{":
+                return True
+            ids += event.page_id, *event.listed
+        case Purchase():
+            ids += filter(None, (event.page_id, event.order_id, *event.offer_ids))
+        case Refund():
+            ids.append(event.order_id)
+        case Identify():
+            ids.append(event.previous_id)
+        case _:
+            assert_never(event)
     if not MISSING_IDS.isdisjoint(ids):
         return True
     return mapped and ("." in (text := "\n".join(ids)) or "+" in text) and bool(_FROM_A_NUMBER.search(text))

@@ -162,7 +162,7 @@ class Scorer:
             results.append(CustomerScore(in_order, mean, sd, tracker.orphans, tracker.unscored))
         return results
 
-    def score(self, outlooks: Sequence[Outlook]) -> list[JourneyScore]:
+    def score(self, outlooks: Sequence[Outlook], advise: bool = True) -> list[JourneyScore]:
         if self.model is None or self.inference is None:
             return [counted(each.journey, None, None) for each in outlooks]
         posteriors = publishing.posteriors(self.model, outlooks)
@@ -175,7 +175,7 @@ class Scorer:
             )
             for each in outlooks
         ]
-        if self._adviser:
+        if self._adviser and advise:
             self._adviser.add_to(scores, outlooks)
         return scores
 
@@ -237,8 +237,10 @@ class Scorer:
                     traces[score.journey_id].scores.append(score)
                 yield list(traces.values())
 
-    def rank(self, state: State, page: PageView, fetch: Fetch, explain: bool = False) -> Ranking:
-        """Score a page as if it came next. The state is spoiled.
+    def rank(
+        self, state: State, page: PageView, fetch: Fetch, explain: bool = False, advise: bool = True
+    ) -> Ranking:
+        """Score a page as if it came next. The state is spoiled. Discounts are scored only to `advise`.
 
         A page that would not be scored, such as a price check, is ranked as the start of a new journey.
         """
@@ -252,9 +254,9 @@ class Scorer:
         runs = [self._next_page(each, page, fetch, in_order) for each, in_order in asked]
         self.learn(runs)
         if len(runs) == 1:
-            return Ranking(self.score(runs[0].outlooks)[0], None)
+            return Ranking(self.score(runs[0].outlooks, advise)[0], None)
         [outlook], [unordered] = (each.outlooks for each in runs)
-        score, alike = self.score([outlook, unordered])
+        score, alike = self.score([outlook, unordered], advise)
         assert score.forecast and alike.forecast
         p_preference, p_choice = alike.forecast.p_choice, score.forecast.p_choice
         return Ranking(score, Explanation(self.offer_reasons, unordered, p_preference, p_choice))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, Engine
 
+from worker.common.spelling import count
 from worker.core.fitted import Model
 from worker.domain.domain import Domain
 from worker.jobs.refit.lease import LeaseLost
@@ -62,7 +63,7 @@ def publish(
     settings.check(connection, given)
     refused = verdict.refused or (None if staged else _overtaken(connection, model, incumbent))
     facts = (
-        f"{model.journeys:,} journeys, {len(model.contexts)} contexts, "
+        f"{model.journeys:,} journeys, {count(len(model.contexts), 'context')}, "
         f"variant {model.variant}.{' It did not converge: try more --effort.' * (not model.converged)}"
     )
     if refused:

@@ -95,7 +95,7 @@ class Ranker:
             state = lookup.as_of(connection, scorer, page.customer_id, page.time, most)
         try:
             _refuse_bare_offers(scorer.domain, page)
-            ranking = scorer.rank(state, page, fetch, question.unordered)
+            ranking = scorer.rank(state, page, fetch, question.unordered, question.options.advise_discount)
         except Outage:
             raise
         except SojournError as error:  # the domain's `derive` function could not read the page
