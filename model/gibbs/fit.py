@@ -26,7 +26,7 @@ _SEARCH_SWEEPS = 100
 _LEAST_SEARCH, _LEAST_SWEEPS = 8, 12  # at any effort
 _SEARCH_SHARE = 0.3  # of the time, roughly
 _BURN = 0.1  # the share of the sweeps after the search that is thrown away
-_OVERRUN = 3  # times the budget
+_OVERRUN = 4  # times the budget
 _CUSTOMER_BYTES = 800_000_000
 _STORED = "weights", "theta", "query", "query_sd", "rho", "loadings", "discount", "strength", "sigma"
 
@@ -40,7 +40,7 @@ def _budget(likelihood: Likelihood) -> tuple[float, float]:
     """Each chain's fewest sweeps, and its budget. Cost is judged by size, as a clock would not repeat."""
     factorising = likelihood.customers * likelihood.shape.personal**3
     seconds = 0.002 + 1.5e-8 * likelihood.work + 8e-7 * likelihood.journeys + 1e-10 * factorising
-    return min(max(1 / seconds, 200), 400), min(max(9 / seconds, 280), 1000)
+    return min(max(1 / seconds, 200), 400), min(max(9 / seconds, 200), 1000)
 
 
 class _Keeper:

@@ -18,7 +18,7 @@ from model.spec.arrays import Doubles
 from model.spec.draws import Draws
 
 _SAME_CONTEXT = 1.0  # a squared distance between two searches' contexts
-_JOURNEYS = 10_000
+_JOURNEYS = 8_000
 """Enough to find a context that is worth having. Among more, every flaw in the model would pass for one."""
 
 

@@ -8,7 +8,8 @@ from model.spec.shape import Shape
 
 Update = Callable[[Chain], None]
 
-_LOADINGS_PERIOD = 4  # sweeps. Nothing waits for the loadings, and they cost half a pass
+_PERIODS: dict[Update, int] = {preferences.update_factors: 2, preferences.update_loadings: 4}
+"""In sweeps, for updates that cost much and that little waits for."""
 
 
 def updates(shape: Shape) -> list[Update]:
@@ -38,5 +39,5 @@ def sweep(chain: Chain) -> None:
     if measurements > int((chain.sweeps - 1) ** 0.4):
         chain.curvature.measure(chain.likelihood, chain.state, share=min(1.0, 2 / measurements))
     for update in updates(chain.shape):
-        if update is not preferences.update_loadings or chain.sweeps % _LOADINGS_PERIOD == 1:
+        if (chain.sweeps - 1) % _PERIODS.get(update, 1) == 0:
             update(chain)

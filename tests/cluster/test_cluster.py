@@ -34,8 +34,9 @@ def test_a_long_job_moves_to_other_processes_and_keeps_its_order(monkeypatch):
 
 def test_a_long_job_stays_in_its_process_where_two_more_would_not_fit(monkeypatch):
     monkeypatch.setattr(memory, "available", lambda: 1.9 * cluster.PROCESS_BYTES)
+    monkeypatch.setattr(cluster, "WORTH_PROCESSES", 0.01)
     functions = [os.getpid, ready(time.sleep, 0.02)(), *[os.getpid] * 20]
-    assert set(calls(Cluster(16, worth_processes=0.01), functions)) == {os.getpid(), None}
+    assert set(calls(Cluster(16), functions)) == {os.getpid(), None}
 
 
 def test_an_address_with_a_password_is_not_repeated():

@@ -4,6 +4,7 @@ The shards are cut alike wherever they run, and their results come in order, so 
 what Sojourn's own processes hand to each other is pickled, never anything that is stored.
 """
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
 
-WORTH_PROCESSES = 30.0
+WORTH_PROCESSES = 8.0
 """Seconds of work still to do, since each process takes a few to start. A tenth of it is timed first."""
 MOST_PROCESSES = 16  # each may hold a connection to Postgres
 PROCESS_BYTES = 400_000_000  # allowed for each, beside what it is handed
@@ -50,7 +51,6 @@ def ready(work: Callable[..., Result], *arguments: Any) -> Callable[[], Callable
 class Cluster:
     processes: int = 1  # the most to start on this machine
     address: str | None = None  # of a Dask scheduler, which then gets all the work
-    worth_processes: float | None = None  # in place of WORTH_PROCESSES
 
     @classmethod
     def of(cls, threads: int | None, address: str | None) -> "Cluster":
@@ -81,7 +81,7 @@ class Cluster:
                 yield result
                 progress(done)
                 left = seconds * (1 - done) / (done - first) if done > first else 0
-                worth_it = min(left, 10 * seconds) >= (self.worth_processes or WORTH_PROCESSES)
+                worth_it = min(left, 10 * seconds) >= WORTH_PROCESSES
                 if processes > 1 and worth_it and (processes := _with_room(processes, prepare)) > 1:
                     break
             del work
@@ -140,7 +140,9 @@ _prepared: _Parcel  # in a process of the pool
 
 @contextmanager
 def _processes(count: int, prepare: _Parcel) -> Iterator[_Pool]:
-    executor = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _begin, (prepare,))
+    executor = ProcessPoolExecutor(
+        count, multiprocessing.get_context("spawn"), _begin, (prepare, gc.get_threshold())
+    )
     try:
         yield _Pool(lambda: count, lambda shard: executor.submit(_apply, shard), lambda each: each.result())
     except BrokenExecutor as error:
@@ -151,9 +153,10 @@ def _processes(count: int, prepare: _Parcel) -> Iterator[_Pool]:
         executor.shutdown(cancel_futures=True)
 
 
-def _begin(prepare: _Parcel) -> None:
+def _begin(prepare: _Parcel, gc_threshold: tuple[int, int, int]) -> None:
     global _prepared
     _prepared = prepare
+    gc.set_threshold(*gc_threshold)
     logs.configure(logging.WARNING)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the pool
     threading.Thread(target=_end_with_parent, daemon=True).start()

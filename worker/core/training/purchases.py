@@ -20,6 +20,7 @@ from worker.events.event import SECOND, Event, Purchase, offers_shown
 
 _MOST_EVENTS = 60_000
 _OFFERS_AN_EVENT = 40  # so many count as one more event, since long lists take time and memory
+_ENOUGH_ORDERS = 500
 _MOST_JOURNEYS = 50  # of one customer
 _MOST_STEPS = 50  # of one journey
 
@@ -39,12 +40,13 @@ def with_purchase_terms(model: Model, histories: Histories, domain: Domain, seed
     # Orders may be rare, so further customers are read for theirs alone.
     buyers = (events for events in _some(customers, 10) if any(isinstance(e, Purchase) for e in events))
     more = (each for own in scorer.trace_all(_some(buyers)) for each in own[:_MOST_JOURNEYS])
-    orders = [
+    orders = (
         (forecast.price, domain.money.convert(sale.event.revenue, sale.event.currency, sale.time))
         for trace in chain(traces, more)
         if (sale := trace.journey.purchase) and (forecast := trace.scores[-1].forecast)
-    ]
-    order_value = fit_order_value(*np.array(orders, np.float64).reshape(-1, 2).T)
+    )
+    enough = max(_ENOUGH_ORDERS, sum(each.journey.purchase is not None for each in traces))
+    order_value = fit_order_value(*np.array(list(islice(orders, enough)), np.float64).reshape(-1, 2).T)
     return replace(model, silence=_silence_curve(traces, model.data_end, seed), order_value=order_value)
 
 

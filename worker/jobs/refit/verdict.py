@@ -30,7 +30,7 @@ def judge(model: Model, domain: Domain, rival: Scorer | None, data: Extract, pro
     if rival is not None and rival.model is not None:
         histories, begun_after, journeys = data.held_out, rival.model.data_end, "held-out journeys"
         if not histories:
-            histories, begun_after = data.seen, -1
+            histories, begun_after = seen if rival.domain.fingerprint == domain.fingerprint else data.seen, -1
             journeys = "seen journeys (too few were new to hold any out)"
         comparisons = gate.compare(candidate, rival, histories, delays, data.now, begun_after, progress)
         evidence = "\n  ".join([f"Log loss on {journeys}, against the model before:", *map(str, comparisons)])

@@ -1,7 +1,6 @@
 """The report's one pass over the stored events. Each page is decoded and read once."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -35,7 +34,6 @@ _MATURE = 0.9
 _MOST_SUBJECT_FIELDS = 3
 _EXAMPLE_STEPS = range(5, 13)
 _CUSTOMERS_AT_ONCE, _EVENTS_AT_ONCE = 50, 1_000
-_WORTH_PROCESSES = 8.0  # seconds. Someone is waiting for the report
 
 
 class _Shard(NamedTuple):
@@ -53,7 +51,7 @@ def replay(source: Source, price_field: str, progress: Progress, cluster: Cluste
     sample = Sample(
         source.now, TrialRows(source.domain, source.model.encoding, None, source.now, price_field)
     )
-    for part in replace(cluster, worth_processes=_WORTH_PROCESSES).map(prepare, evenly(shards), progress):
+    for part in cluster.map(prepare, evenly(shards), progress):
         sample.merge(part)
     return sample
 
