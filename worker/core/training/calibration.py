@@ -6,8 +6,6 @@ from functools import partial
 from hashlib import blake2b
 from itertools import islice
 
-from msgspec.structs import replace
-
 from model.calibration.calibrator import Calibrator
 from model.calibration.fit import NONE, UNKNOWN, Examples, Outcome, Rows
 from model.record.counts import FOLDS
@@ -21,10 +19,11 @@ from worker.core.journeys.history import Histories, follow, shuffled
 from worker.core.journeys.outcomes import outcomes
 from worker.core.scoring.inference import Outlook, situations_of
 from worker.core.scoring.scorer import Scorer
+from worker.core.training.readings import read_pages
 from worker.core.training.record import Records, fold_of
 from worker.core.training.rest import Customers, Rest
 from worker.domain.domain import Domain
-from worker.events.event import SECOND, Event, PageView, Purchase
+from worker.events.event import SECOND, Event, Purchase
 
 _MOST_FORECASTS = 250_000
 _MOST_OF_ONE_CUSTOMER = 1_000
@@ -151,9 +150,7 @@ def _examples(
     counts. The journey's length would be a biased weight.
     """
     domain, now = scorer.domain, model.data_end
-    events = [
-        replace(each, reading=domain.read(each)) if isinstance(each, PageView) else each for each in history
-    ]
+    events = read_pages(history, domain)
     whole = follow(events, domain)
     results = {
         step.event.key: ((number, place), journey.purchase is not None, outcome)

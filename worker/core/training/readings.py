@@ -13,13 +13,15 @@ KEPT_BYTES = 400_000_000
 _EVENT_BYTES = 800  # beside its offers
 
 
+def read_pages(events: list[Event], domain: Domain) -> list[Event]:
+    """Copies of the pages that carry the domain's reading, and so are of no use under another domain."""
+    return [
+        replace(each, reading=domain.read(each)) if isinstance(each, PageView) else each for each in events
+    ]
+
+
 def with_readings(histories: Histories, domain: Domain) -> Histories:
-    """Each page carries the domain's reading, so these are of no use under another domain."""
-
-    def read(event: Event) -> Event:
-        return replace(event, reading=domain.read(event)) if isinstance(event, PageView) else event
-
-    return Lazy(len(histories), lambda index: list(map(read, histories[index])))
+    return Lazy(len(histories), lambda index: read_pages(histories[index], domain))
 
 
 class Readings:

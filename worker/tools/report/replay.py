@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import structs
 
 from model.spec.facts import VISIT_GAP
 from worker.common.cluster import HERE, Cluster, evenly
@@ -18,6 +17,7 @@ from worker.core.journeys.outcomes import outcomes
 from worker.core.scores import Forecast
 from worker.core.scoring.scorer import Scorer, Trace
 from worker.core.training.discounts import TrialRows
+from worker.core.training.readings import read_pages
 from worker.core.training.screening import FairShare
 from worker.domain.domain import Domain
 from worker.domain.kinds import NUMERIC
@@ -83,17 +83,10 @@ class _Replay:
         """Short histories are scored together, and long ones are not held together."""
         waiting: list[list[Event]] = []
         for done, events in enumerate(histories, 1):
-            waiting.append(self._read(events))
+            waiting.append(read_pages(events, self._domain))
             if done == len(histories) or sum(map(len, waiting)) >= _EVENTS_AT_ONCE:
                 yield from zip(waiting, self._scorer.trace_all(waiting), strict=True)
                 waiting = []
-
-    def _read(self, events: list[Event]) -> list[Event]:
-        """Copies of the pages that keep their readings, since each is followed more than once."""
-        return [
-            structs.replace(each, reading=self._domain.read(each)) if isinstance(each, PageView) else each
-            for each in events
-        ]
 
     def _as_served(self, events: list[Event], whole: Sequence[Trace]) -> dict[EventKey, Forecast]:
         """Each step's forecast from what was known then. Merging by a later sign-in would flatter it."""
