@@ -30,9 +30,13 @@ class Diagnostics:
 
     @property
     def shortfall(self) -> float:
-        """About how many times as long the chains must be to converge. R-hat² - 1 falls as 1 / length."""
-        by_rhat = (max(self.rhat.values()) ** 2 - 1) / (RHAT_LIMIT**2 - 1)
-        return max(by_rhat, LEAST_EFFECTIVE_DRAWS / min(self.ess.values()))
+        """About how many times as long the chains must be for all but the slowest summary to converge.
+
+        R-hat² - 1 falls as 1 / length.
+        """
+        by_rhat = (np.array(list(self.rhat.values())) ** 2 - 1) / (RHAT_LIMIT**2 - 1)
+        by_ess = LEAST_EFFECTIVE_DRAWS / np.array(list(self.ess.values()))
+        return float(np.sort(np.maximum(by_rhat, by_ess))[-2:][0])
 
 
 def summaries(chain: Chain) -> dict[str, float]:

@@ -26,7 +26,7 @@ _SEARCH_SWEEPS = 100
 _LEAST_SEARCH, _LEAST_SWEEPS = 8, 12  # at any effort
 _SEARCH_SHARE = 0.3  # of the time, roughly
 _BURN = 0.1  # the share of the sweeps after the search that is thrown away
-_OVERRUN = 4  # times the budget
+_WITHIN_REACH, _OVERRUN = 4, 8  # times the budget
 _CUSTOMER_BYTES = 800_000_000
 _STORED = "weights", "theta", "query", "query_sd", "rho", "loadings", "discount", "strength", "sigma"
 
@@ -79,7 +79,7 @@ def run(
 ) -> tuple[Draws, Diagnostics]:
     """Both chains' draws, unaligned. From the fewest sweeps on, each 5% more is followed by a check.
 
-    The chains overrun their budget only while convergence is within reach.
+    The chains overrun their budget only while convergence is within reach. One slow summary is waited for.
     """
     check, budget = (max(_LEAST_SWEEPS, round(effort * sweeps)) for sweeps in _budget(chains[0].likelihood))
     keepers, shape = [_Keeper(chain) for chain in chains], chains[0].shape
@@ -88,7 +88,8 @@ def run(
         progress(min(done / budget, 1.0))
         if done == check:
             diagnostics = diagnose([keeper.history for keeper in keepers], chains[0].sweeps, agreed)
-            if diagnostics.converged or (done >= budget and done * diagnostics.shortfall > _OVERRUN * budget):
+            hopeless = done >= budget and done * diagnostics.shortfall > _WITHIN_REACH * budget
+            if diagnostics.converged or hopeless or done == _OVERRUN * budget:
                 break
             check = min(check + max(10, check // 20), budget if done < budget else _OVERRUN * budget)
     kept = [draw for keeper in keepers for draw in keeper.draws(DRAWS // len(chains))]

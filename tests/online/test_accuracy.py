@@ -31,17 +31,13 @@ def test_it_agrees_with_mcmc(world, histories, steps):
     """The chains' own noise is part of each error: about 0.005 in contexts and 0.03 in means."""
     errors = errors_against_mcmc(world, histories, steps)
     assert_within_bounds(errors)
-    assert errors["purchase loss"] < 0.001
     assert errors["choice loss"] < (0.025 if world.attributes > 20 else 0.004)
     assert errors["click loss"] < 0.006 or not world.clicks
 
 
 @slow
 def test_it_agrees_with_mcmc_on_the_draws_of_a_small_site():
-    """Real draws are not Gaussian: small contexts and rare levels leave long tails.
-
-    The purchase's added log loss is 0.0011 here, just over the 0.001 that Gaussian draws are held to.
-    """
+    """Real draws are not Gaussian: small contexts and rare levels leave long tails."""
     draws = fit(running.run(Market(600, 0, exact=True))[0], running.FLIGHTS, FitOptions()).draws
     sizes = {"contexts": len(draws.context_ids), "draws": len(draws.weights)}
     world = replace(
@@ -60,6 +56,7 @@ def assert_within_bounds(errors):
     assert errors["contexts"] < 0.02
     assert max(errors["mean"], errors["own mean"], errors["sd"], errors["own sd"]) < 0.1
     assert abs(errors["purchase bias"]) < 0.005
+    assert errors["purchase loss"] < 0.001
 
 
 class Forgetful(Filter):

@@ -34,11 +34,15 @@ def test_the_planted_contexts_are_found(site):
     print(f"R-hat {max(model.diagnostics['rhat'].values()):.3f} after {model.diagnostics['sweeps']} sweeps")
     assert len(model.contexts) == site.contexts
     if site.contexts > 1:
-        planted = [truth[each.journey.steps[0].event.key] for each in traces]
-        index = adjusted_rand_index(planted, [each.scores[-1].posterior.context_id for each in traces])
-        ideal = adjusted_rand_index(planted, [likeliest(each.journey) for each in traces])
+        planted = np.array([truth[each.journey.steps[0].event.key] for each in traces])
+        found = np.array([each.scores[-1].posterior.contexts.argmax() for each in traces])
+        best = np.array([likeliest(each.journey) for each in traces])
+        index, ideal = (adjusted_rand_index(planted, each) for each in (found, best))
         print(f"adjusted Rand index {index:.3f}, and {ideal:.3f} with the true parameters")
-        assert index > min(0.9, ideal - 0.01), "a repeated list can leave even the truth short of 0.9"
+        # Even the true parameters can fall short of 0.9. The fit must then match them, by McNemar's test.
+        meant = np.array([np.bincount(planted[found == k]).argmax() for k in range(site.contexts)])
+        extra_errors = 1 * (meant[found] != planted) - (best != planted)
+        assert index > 0.9 or extra_errors.sum() < 2 * np.linalg.norm(extra_errors)
     assert model.converged
 
 

@@ -11,6 +11,7 @@ from worker.events.event import Event, PageView
 
 KEPT_BYTES = 400_000_000
 _EVENT_BYTES = 800  # beside its offers
+_MOST_EVENTS = 150_000  # with more, they are small and quick to decode, and the calibrator needs the memory
 
 
 def read_pages(events: list[Event], domain: Domain) -> list[Event]:
@@ -30,6 +31,7 @@ class Readings:
     def __init__(self, histories: Histories, domain: Domain, room: int = KEPT_BYTES) -> None:
         self._histories, self._room = with_readings(histories, domain), room
         self._kept: dict[int, list[Event]] = {}
+        self._events = 0
 
     @property
     def whole(self) -> Histories:
@@ -43,8 +45,9 @@ class Readings:
 
     def _decode(self, index: int) -> list[Event]:
         events = self._histories[index]
-        if self._room > 0 and index not in self._kept:
+        if self._room > 0 and self._events < _MOST_EVENTS and index not in self._kept:
             self._kept[index] = list(map(copy, events))
+            self._events += len(events)
             self._room -= _EVENT_BYTES * len(events)
             for event in self._kept[index]:
                 if isinstance(event, PageView) and (reading := event.reading):
