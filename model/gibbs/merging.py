@@ -22,7 +22,9 @@ _LEAST_SEPARATION = 2.0
 """The squared distance, in sds of what one journey shows before its outcome, that tells contexts apart."""
 _LEAST_DIFFERENCE = 0.06
 """The same for behaviour alone, below which a difference is not worth a context however certain it is."""
-_LEAST_SHARE = 0.01
+_LEAST_JOURNEYS, _LEAST_SHARES = 75, (0.01, 0.05)
+"""A context needs so many journeys, within these shares. A few dozen odd ones can always be found."""
+_SIGMA_MARGIN = 6.0  # contexts that cut customers by their tastes leave Σ only a part of the variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,19 @@ def _joined(chain: Chain, a: _Cluster, b: _Cluster) -> _Cluster:
     return _Cluster(a.weight + b.weight, theta, query, log_query, _log_behaviour(chain, theta))
 
 
+def _beside_customers(chain: Chain) -> Doubles:
+    """What a journey tells of its context's θ, given that its customer's μ may explain the same behaviour.
+
+    Where customers have few journeys, a cut by their own tastes would otherwise look like two contexts.
+    """
+    information, personal = chain.curvature.of_a_journey, slice(chain.shape.personal)
+    if not chain.shape.customers:
+        return information
+    journeys = chain.likelihood.journeys / chain.likelihood.customers
+    precision = chain.state.sigma_inverse / _SIGMA_MARGIN + journeys * information[personal, personal]
+    return information - information[:, personal] @ np.linalg.solve(precision, information[personal])
+
+
 def _neighbours(chain: Chain, clusters: list[_Cluster]) -> Iterator[tuple[_Cluster, _Cluster, bool]]:
     """Each cluster with its nearest, by what shows before the outcome and by behaviour, cheapest pair first.
 
@@ -82,7 +97,10 @@ def _neighbours(chain: Chain, clusters: list[_Cluster]) -> Iterator[tuple[_Clust
     visible = theta.copy()
     visible[:, [shape.purchase, *range(shape.carry_over, shape.clicked_before)]] = 0.0
     early = np.hstack(
-        [behaviour_places(visible, information), query_places(shape, query, chain.state.query_sd)]
+        [
+            behaviour_places(visible, _beside_customers(chain)),
+            query_places(shape, query, chain.state.query_sd),
+        ]
     )
     itself = np.diag(np.full(len(clusters), np.inf))
     separation, difference = (
@@ -90,10 +108,11 @@ def _neighbours(chain: Chain, clusters: list[_Cluster]) -> Iterator[tuple[_Clust
         for places in (early, behaviour_places(theta, information))
     )
     ward = (separation + difference) / np.add.outer(1 / weights, 1 / weights)
+    least_share = np.clip(_LEAST_JOURNEYS / chain.likelihood.journeys, *_LEAST_SHARES)
     pairs = {(min(a, b), max(a, b)) for by in (separation, difference) for a, b in enumerate(by.argmin(1))}
     for pair in sorted(pairs, key=lambda pair: ward[pair]):
         alike = separation[pair] < _LEAST_SEPARATION or difference[pair] < _LEAST_DIFFERENCE
-        yield clusters[pair[0]], clusters[pair[1]], alike or weights[list(pair)].min() < _LEAST_SHARE
+        yield clusters[pair[0]], clusters[pair[1]], alike or weights[list(pair)].min() < least_share
 
 
 def _by_luck(chain: Chain, one: float, other: float) -> float:

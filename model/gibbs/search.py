@@ -34,8 +34,9 @@ def search(
     """Two chains after about so many sweeps, and whether they found the same contexts.
 
     They search among the leading customers, so these must be a fair sample. If they disagree, both go on
-    from the contexts of the one that told more apart, or else of the one that began at `previous`.
-    Contexts that overlap can be cut in many ways, between which no chain moves in a refit's time.
+    from one's contexts, since those that overlap can be cut in many ways between which no chain moves in a
+    refit's time. That is the smaller set, as a context that only one finds is seldom real. But a chain that
+    began at `previous` can gain no context, so it leads unless the other found more.
     """
     streams, sample = np.random.default_rng(seed).spawn(3), likelihood.leading(_JOURNEYS)
     shape, queries = sample.shape, queries[: sample.journeys]
@@ -58,7 +59,7 @@ def search(
     for done in 0.5, 0.7:
         progress(done)
         list(each_chain(lambda chain: merge(chain, sweeps // 4), chains))
-    leader, follower = sorted(chains, key=lambda chain: -len(chain.state.weights))
+    leader, follower = sorted(chains, key=lambda chain: len(chain.state.weights), reverse=bool(previous))
     if not (agreed := _agree(leader, follower)):
         _adopt(follower, leader)
     progress(0.9)

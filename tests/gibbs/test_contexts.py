@@ -10,7 +10,8 @@ from model.gibbs.likelihood import Likelihood
 from model.gibbs.redundancy import redundant_variables
 from model.gibbs.search import search
 from model.gibbs.sweep import sweep
-from tests.gibbs.worlds import adjusted_rand_index, separated_world
+from tests.gibbs.test_fit import SHAPE
+from tests.gibbs.worlds import adjusted_rand_index, plain_world, separated_world
 
 slow = pytest.mark.statistical
 
@@ -42,6 +43,13 @@ def test_each_chain_finds_the_three_contexts(customers, world):
     for chain in chains:
         assert len(chain.state.weights) == 3
         assert adjusted_rand_index(truth.context, likeliest(chain)) > 0.9
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=slow) for seed in range(1, 8))])
+def test_customers_of_one_journey_are_not_cut_into_contexts_by_their_own_tastes(seed):
+    _, data = plain_world(seed, replace(SHAPE, attributes=5), customers=3000, journeys=1)
+    chains, _ = search(Likelihood(data), data.queries, None, seed=0, sweeps=100)
+    assert len(chains[0].state.weights) == 3
 
 
 def test_contexts_found_among_the_leading_customers_hold_for_the_rest(monkeypatch):

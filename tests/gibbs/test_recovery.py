@@ -10,7 +10,7 @@ from benchmarks.appendix_b import AppendixB
 from model.gibbs.diagnostics import effective_size, summaries
 from model.gibbs.fit import sample
 from model.gibbs.likelihood import Likelihood
-from model.gibbs.priors import Priors
+from model.gibbs.search import search
 from model.gibbs.start import begin
 from model.gibbs.sweep import sweep
 from tests.gibbs import joint
@@ -49,20 +49,25 @@ def test_planted_contexts_sigma_and_rho_are_recovered():
         assert drawn.std(0).mean() < 0.1, name
 
 
-@pytest.mark.parametrize("journeys", [1, 6])
-def test_ninety_percent_intervals_cover_customers(journeys):
-    truth, data = plain_world(2, replace(SHAPE, attributes=5), customers=3000 // journeys, journeys=journeys)
+def coverage_on_a_site(seed, journeys):
+    truth, data = plain_world(seed, replace(SHAPE, attributes=5), 3000 // journeys, journeys)
+    (chain, _), _ = search(Likelihood(data), data.queries, None, seed=0, sweeps=100)
     kept = []
-    chain = begin(Likelihood(data), Priors(), np.random.default_rng(0), None, settling=36)
     for done in range(700):
         sweep(chain)
         if done >= 200:
             kept.append(chain.state.mu.astype(np.float32))
-    low, high = np.quantile(kept, [0.05, 0.95], axis=0)
-    coverage = np.mean((low < truth.mu) & (truth.mu < high))
-    print(f"coverage with {journeys} journeys each: {coverage:.1%}")
-    assert 0.85 < coverage < 0.95
     assert np.mean((np.mean(kept, 0) - truth.mu) ** 2) < 0.85 * np.mean(truth.mu**2)
+    low, high = np.quantile(kept, [0.05, 0.95], axis=0)
+    return np.mean((low < truth.mu) & (truth.mu < high))
+
+
+@pytest.mark.parametrize("journeys", [1, 6])
+def test_ninety_percent_intervals_cover_customers(journeys):
+    """One site's customers all share its errors in Σ and ρ, so coverage is judged over several."""
+    coverages = [coverage_on_a_site(seed, journeys) for seed in range(4)]
+    print(f"coverage with {journeys} journeys each: {np.round(coverages, 3)}")
+    assert 0.85 < np.mean(coverages) < 0.95
 
 
 def test_a_site_without_differences_is_fitted_without_them():
