@@ -1,5 +1,6 @@
-"""How much more memory this process and its children may take."""
+"""How much more memory this process and its children may take, and giving some back."""
 
+import ctypes
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +11,12 @@ from worker.common import cgroups
 def available(root: Path = Path("/")) -> float:
     """In bytes: what the machine has free or a container's limit leaves, whichever is less."""
     return min(_rooms(root), default=math.inf)
+
+
+def release() -> None:
+    """glibc keeps freed small blocks for itself, and large arrays that come later cannot use them."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _rooms(root: Path) -> Iterator[int]:

@@ -12,6 +12,7 @@ from model.record.counts import FOLDS
 from model.record.record import Record
 from model.spec.arrays import Integers
 from model.spec.history import ACTIVITY
+from worker.common import memory
 from worker.common.progress import Progress
 from worker.core.fitted import Model
 from worker.core.journeys.hindsight import views
@@ -56,6 +57,7 @@ def calibrate(
                 progress(min((count := count + more) / _MOST_FORECASTS, 1) * 0.7)
                 if count >= _MOST_FORECASTS:
                     break
+    memory.release()
     return examples.fit()
 
 

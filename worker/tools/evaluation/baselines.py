@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import logit
 
 from model.spec.arrays import Doubles, Flags, Singles
+from worker.common import memory
 from worker.common.progress import Stages
 from worker.core.journeys.history import Histories, shuffled_journeys
 from worker.core.training.survey import survey
@@ -27,8 +28,8 @@ from worker.tools.evaluation.records import Records
 from worker.tools.evaluation.shelf import Columns
 from worker.tools.evaluation.trees import Trees, fit_trees
 
-MAX_VALUES = 60_000_000
-"""Feature values kept for one task: 240 MB. Past this, its cases are thinned at random."""
+MAX_VALUES = 45_000_000
+"""Feature values kept for one task: 180 MB. Past this, its cases are thinned at random."""
 LEAST_CASES = 5
 """Of each outcome, for a task to be learned at all."""
 _ENOUGH_JOURNEYS = 10_000  # to find the commonest kinds of event
@@ -127,6 +128,7 @@ class Baselines:
 
     def fit(self, tasks: Collection[Task], progress: Stages) -> None:
         """Learn those of the tasks that the training events have enough of."""
+        memory.release()
         examples = self._collect({*tasks, "click"} if "choice" in tasks else set(tasks), progress)
         rows = {task: each.rows for task, each in examples.items()}
         for task in tasks:

@@ -36,7 +36,7 @@ def fit_logit(problem: Problem, features: Singles, toward: Linear | None = None)
         np.subtract(features, np.repeat(means, problem.sizes, axis=0), out=standard)
         design[:, width] = 0
     else:
-        standard[:] = features - centre
+        np.subtract(features, centre, out=standard, casting="same_kind")
     offset = problem.start + (standard @ prior.astype(np.float32)).astype(np.float64)
     squares = np.einsum("ij,ij->j", standard, standard, dtype=np.float64)
     scale = np.maximum(np.sqrt(squares / len(design)), _LEAST_SCALE)
