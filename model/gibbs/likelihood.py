@@ -116,9 +116,9 @@ class Likelihood:
         part.journey_start = self.journey_start[: part.customers + 1]
         part.journeys = int(part.journey_start[-1])
         part.work = self.work * part.journeys // self.journeys
-        part.customer, part.statistics, part.filters_used = (
-            each[: part.journeys] for each in (self.customer, self.statistics, self.filters_used)
-        )
+        part.customer = self.customer[: part.journeys]
+        part.statistics = self.statistics[: part.journeys]
+        part.filters_used = self.filters_used[: part.journeys]
         return part
 
     def each_block(self, job: Callable[[slice], Result]) -> Iterator[Result]:
