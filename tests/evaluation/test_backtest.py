@@ -20,7 +20,7 @@ from worker.events.event import DAY, SECOND, Kind
 from worker.store import models, schema
 from worker.store.database import connect
 from worker.tools.evaluation import backtest as backtest_module
-from worker.tools.evaluation import baselines as baselines_module
+from worker.tools.evaluation import examples
 from worker.tools.evaluation.backtest import Backtest, evaluate
 from worker.tools.evaluation.replay import answer
 from worker.tools.evaluation.result import Evaluation
@@ -149,7 +149,7 @@ def test_a_site_gets_the_measures_that_apply_and_a_word_on_the_rest(change, task
 
 def test_a_ready_model_sets_the_cut_and_limits_are_reported(guests, plan, fitted, result, monkeypatch):
     monkeypatch.setitem(sys.modules, "lightgbm", None)
-    monkeypatch.setattr(baselines_module, "MAX_VALUES", 50_000)
+    monkeypatch.setattr(examples, "MAX_BYTES", 200_000)
     again = evaluate(guests, DOMAIN, replace(plan, test_share=0.9, price_field="fare"), fitted)
     before, after = (each.find("choice", "query").measures["log_loss"] for each in (result, again))
     assert list(after) == ["sojourn", "position-free", "displayed order", "last clicked", "logit"]
