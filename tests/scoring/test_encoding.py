@@ -118,6 +118,20 @@ def test_many_levels_are_pooled_to_fit_the_limit():
     assert "f0=(other)" in encoding.attributes
 
 
+def test_well_known_levels_of_the_query_get_covariates_up_to_a_limit():
+    domain = hotels('[query]\ncity = "category"\nroom = "category"')
+
+    def covariates(queries):
+        histories = [[page(0, "p", query, [], str(n))] for n, query in enumerate(queries)]
+        return set(survey(histories, domain, 0, None).schema.covariates)
+
+    cities = [{"city": f"c{n:02}"} for n in range(20) for _ in range(150 if n < 12 else 30)]
+    assert covariates(cities) == {f"city=c{n:02}" for n in range(1, 12)}
+    both = [{"city": f"c{n % 30}", "room": f"r{n % 25}"} for n in range(3_000)]
+    assert len(covariates(both)) == 2 * 6 + 32
+    assert sum(name.startswith("room") for name in covariates(both)) == 24  # the commoner levels come first
+
+
 def test_too_little_data_and_the_wrong_domain_are_refused():
     with pytest.raises(SojournError, match="at least 100 journeys"):
         survey([guest(1)], hotels(), 0, None)

@@ -33,7 +33,8 @@ _QUERY_KINDS = {
     "real": QueryKind.REAL,
     "positive": QueryKind.POSITIVE,
 }
-_COVARIATE_LEVELS = 6
+COVARIATE_LEVELS = 6
+"""The regressions tell apart at least so many of a query category's levels, beside its reference."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Field:
     whole: bool = False
     least: float = -MAX_NUMBER  # an offer's number below this is a placeholder, and counts as missing
     probability: bool = False  # a number that lies between 0 and 1
+    covariate_levels: int = COVARIATE_LEVELS
 
     @cached_property
     def codes(self) -> dict[Value, float]:
@@ -91,12 +93,14 @@ class Field:
 
     @property
     def covariate_names(self) -> list[str]:
-        return self.level_names[1 : 1 + _COVARIATE_LEVELS] if self.kind == "category" else [self.name]
+        return self.level_names[1 : 1 + self.covariate_levels] if self.kind == "category" else [self.name]
 
     def covariates(self, value: Value) -> bytes:
         """A query value as the regressions read it, in doubles."""
         if self.kind == "category":
-            return array("d", [value == level for level in self.levels[1 : 1 + _COVARIATE_LEVELS]]).tobytes()
+            return array(
+                "d", [value == level for level in self.levels[1 : 1 + self.covariate_levels]]
+            ).tobytes()
         if value is None or isinstance(value, str):
             return bytes(8)
         if self.probability:  # such as another model's score

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from model.spec.arrays import MAX_NUMBER, Doubles
 from model.spec.design import MAX_LEVELS
 from worker.common.errors import SojournError
-from worker.core.encoding import Encoding, Field
+from worker.core.encoding import COVARIATE_LEVELS, Encoding, Field
 from worker.core.identity import IdentitySurvey
 from worker.core.journeys.history import Histories, shuffled_journeys
 from worker.core.training.actions import ActionSurvey
@@ -22,6 +23,8 @@ MAX_ATTRIBUTES = 128
 MAX_PAGE_TYPES = 6
 MAX_FILTERS = 8
 
+_FURTHER_LEVELS = 32  # that the regressions tell apart, over all query categories
+_FURTHER_LEVEL_CUSTOMERS = 100
 _ENOUGH_PAGES = 20_000
 _ENOUGH_ACTIONS = 100
 _ENOUGH_OFFERS = 500_000
@@ -71,10 +74,7 @@ def survey(histories: Histories, domain: Domain, seed: int, previous: Encoding |
         )
     references = {} if previous is None else {f.name: f.levels[:1] for f in previous.offer}
     return Encoding(
-        query=tuple(
-            _query_field(*field, column, searchers)
-            for field, column in zip(domain.query.items(), columns, strict=True)
-        ),
+        query=_query_fields(domain, columns, searchers),
         offer=offers.fields(references),
         page_types=tuple(page_types.commonest(MAX_PAGE_TYPES, page_types.occurrences)) or ("",),
         filters=tuple(sorted(filters.commonest(MAX_FILTERS, filters.customers))),
@@ -135,13 +135,27 @@ class _Offers:
         return Field(name, "category", len(levels) > 1, levels=levels, whole=name in self._domain.whole)
 
 
-def _query_field(name: str, kind: str, values: tuple[Value, ...], searchers: list[int]) -> Field:
-    if kind == "category":
+def _query_fields(
+    domain: Domain, columns: list[tuple[Value, ...]], searchers: list[int]
+) -> tuple[Field, ...]:
+    """Beyond each category's first few levels, the commonest of all get covariates too."""
+    fields, further = [], []
+    for (name, kind), values in zip(domain.query.items(), columns, strict=True):
+        if kind != "category":
+            fields.append(_query_number(name, kind, values))
+            continue
         names = Names()
         for customer, value in zip(searchers, values, strict=True):
             names.add(customer, [value])
         levels = names.levels(MAX_LEVELS, names.customers)
-        return Field(name, kind, len(levels) > 1, levels=levels)
+        fields.append(Field(name, kind, len(levels) > 1, levels=levels))
+        further += [(names.customers[level], name) for level in levels[1 + COVARIATE_LEVELS :]]
+    commonest = sorted(further, reverse=True)[:_FURTHER_LEVELS]
+    more = Counter(name for customers, name in commonest if customers >= _FURTHER_LEVEL_CUSTOMERS)
+    return tuple(replace(each, covariate_levels=COVARIATE_LEVELS + more[each.name]) for each in fields)
+
+
+def _query_number(name: str, kind: str, values: tuple[Value, ...]) -> Field:
     numbers = _present(values)
     if kind == "positive":
         numbers = numbers[numbers >= 0]
