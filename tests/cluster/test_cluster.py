@@ -55,4 +55,5 @@ def test_another_process_sees_the_database_as_the_first_did(database_url):
             connection.exec_driver_sql("INSERT INTO numbers VALUES (2)")
         with pickle.loads(handed).connect() as second:
             assert second.exec_driver_sql("TABLE numbers").all() == [(1,)]
+            assert second.exec_driver_sql("SHOW jit").scalar() == "off"
     engine.dispose()

@@ -61,12 +61,13 @@ def command(
     from worker.domain.file import load
     from worker.store import domains, events, models
     from worker.store.database import connect
+    from worker.store.snapshots import snapshot
     from worker.tools.promotions.estimate import Question, promotions
     from worker.tools.promotions.tables import show
 
     cpus.limit_blas(1)
     domain, question = load(domain_name), Question(tops=tops or Question.tops, **asked)
-    with connect(database_url).connect() as connection:
+    with snapshot(connect(database_url)) as connection:
         domain = domains.live(connection, domain)
         histories = events.histories(connection, sample=customers).with_sign_ins(connection)
         version = models.active_version(connection)

@@ -23,6 +23,8 @@ from sqlalchemy.engine import ExceptionContext
 
 from worker.common.errors import SojournError
 
+NO_JIT = "SET LOCAL jit = off"
+"""Postgres overrates the cost of reading many customers, and would take longer to compile than to read."""
 _DEFAULTS = {"connect_timeout": "5", "keepalives_idle": "10", "keepalives_interval": "5"}
 # libpq gives no code for a failure to connect, only the server's words.
 _REFUSED = re.compile(

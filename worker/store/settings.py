@@ -12,7 +12,7 @@ from sqlalchemy import Connection, delete, func, select, text, update
 
 from worker.common.errors import SojournError
 from worker.store import schema
-from worker.store.database import Conflict, driver
+from worker.store.database import NO_JIT, Conflict, driver
 from worker.store.tables import customers, models, settings, standby_domains
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def _limits(wait: float) -> str:
     """A wait for a lock that lasts longer than `wait` seconds ends in `Conflict`."""
     return (
         f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'; "
-        f"SET LOCAL lock_timeout = '{wait}s'"
+        f"SET LOCAL lock_timeout = '{wait}s'; {NO_JIT}"
     )
 
 
@@ -47,7 +47,7 @@ def enter(connection: Connection) -> Settings:
     """
     with driver(connection) as cursor:
         cursor.execute(f"""
-            {_limits(FROZEN_SECONDS / 4)}; SET LOCAL enable_seqscan = off; SET LOCAL jit = off;
+            {_limits(FROZEN_SECONDS / 4)}; SET LOCAL enable_seqscan = off;
             SELECT pg_advisory_xact_lock_shared({_GATE});
             SELECT settings.domain_fingerprint, model_version, activated_at, pruned_before, salt,
                    EXISTS (SELECT FROM sojourn_store.tombstones)

@@ -9,11 +9,14 @@ from psycopg import sql
 from sqlalchemy import Connection, Engine
 
 from worker.store import wire
-from worker.store.database import driver
+from worker.store.database import NO_JIT, driver
 
 
-def snapshot(engine: Engine) -> Connection:
-    return engine.connect().execution_options(isolation_level="REPEATABLE READ")
+@contextmanager
+def snapshot(engine: Engine) -> Iterator[Connection]:
+    with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
+        wire.rows(connection, NO_JIT)
+        yield connection
 
 
 @dataclass
