@@ -75,7 +75,9 @@ class Design:
 
     def standardised(self, regressors: Doubles) -> Doubles:
         matrix = np.ones((len(regressors), 1 + len(self._kept)))
-        matrix[:, 1:] = (regressors[:, self._kept] - self._centre) / self._scale
+        matrix[:, 1:] = regressors[:, self._kept]
+        matrix[:, 1:] -= self._centre
+        matrix[:, 1:] /= self._scale
         return matrix
 
     def natural(self, coefficients: Doubles) -> Doubles:

@@ -48,7 +48,8 @@ def _continuations(model: VisitModel, design: Design, buy_on_return: Estimate, m
 
 def fit(moments: Moments, idle: float) -> VisitModel:
     """`idle` is the seconds of silence after which a journey expires. Thin data gives the priors' scores."""
-    sample = select(moments, at_most(np.ones(len(moments.then), np.bool_), MOST_MOMENTS))
+    rows = at_most(np.ones(len(moments.then), np.bool_), MOST_MOMENTS)
+    sample = moments if len(rows) == len(moments.then) else select(moments, rows)
     design = design_of(sample)
     transitions = fit_transitions(design, sample)
     returns = Returns.of(transitions.returns.mode).quick_first()

@@ -18,30 +18,33 @@ class MomentRows:
     def __init__(self, encoding: Encoding, now: int, histories: bool = True) -> None:
         self._encoding, self._now, self._histories = encoding, now, histories
         self._customers = self._journeys = 0
-        width = len(Facts._fields) + len(encoding.schema.covariates) + 5
-        self._blocks: list[Doubles] = [np.empty((0, width))]
+        self._width = len(Facts._fields) + len(encoding.schema.covariates) + 5
+        self._values = bytearray()  # one buffer, so that its memory is given back whole
 
     def add(self, journeys: list[Journey]) -> None:
         for journey in journeys:
-            self._blocks.append(self._rows(journey))
+            self._values += self._rows(journey).tobytes()
             self._journeys += 1
         self._customers += 1
 
     def merge(self, later: "MomentRows") -> None:
         """Add the customers who come next."""
-        rows = np.concatenate(later._blocks)
+        rows = later._table().copy()
         rows[:, -5:-3] += self._customers, self._journeys
-        self._blocks.append(rows)
+        self._values += rows.tobytes()
         self._customers += later._customers
         self._journeys += later._journeys
 
     def finish(self) -> Moments:
-        rows, split = np.concatenate(self._blocks), len(Facts._fields)
+        rows, split = self._table(), len(Facts._fields)
         customer, journey, then = rows[:, -5:-2].T.astype(np.int64, order="C")
         wait, revenue = rows[:, -2:].T.copy()
         return Moments(
             rows[:, :split].copy(), rows[:, split:-5].copy(), customer, journey, then, wait, revenue
         )
+
+    def _table(self) -> Doubles:
+        return np.frombuffer(self._values).reshape(-1, self._width)
 
     def _rows(self, journey: Journey) -> Doubles:
         rows, search = [], None
