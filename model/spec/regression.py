@@ -75,9 +75,8 @@ class Design:
 
     def standardised(self, regressors: Doubles) -> Doubles:
         matrix = np.ones((len(regressors), 1 + len(self._kept)))
-        matrix[:, 1:] = regressors[:, self._kept]
-        matrix[:, 1:] -= self._centre
-        matrix[:, 1:] /= self._scale
+        for at, source in enumerate(self._kept):  # one at a time, since a copy of them all is large
+            matrix[:, 1 + at] = (regressors[:, source] - self._centre[at]) / self._scale[at]
         return matrix
 
     def natural(self, coefficients: Doubles) -> Doubles:

@@ -27,11 +27,11 @@ class BlockFits:
         self._sizes: list[int] = []
 
     def add(self, moments: Moments) -> None:
+        if self._size and self._size + len(moments.then) > fit.MOST_MOMENTS:
+            self._fit()
         if len(self._fits) < MOST_BLOCKS:
             self._waiting.append(moments)
             self._size += len(moments.then)
-            if self._size >= fit.MOST_MOMENTS:
-                self._fit()
 
     def finish(self) -> VisitModel:
         # A small last block would add more of the priors than of the data.

@@ -79,9 +79,9 @@ def fit(
     data, delays, remaining = occasions.finish()
 
     report("Fitting visits", 0.0)
-    blocks, moments = BlockFits(domain.idle_days * 86_400), rows.finish()
+    blocks = BlockFits(domain.idle_days * 86_400)
+    blocks.add(rows.finish())
     del occasions, rows
-    blocks.add(moments)
     if rest:
         work = ready(_read_shard, domain, counts.for_shards(), new_rows)
         for counted, moments in rest.map(work, partial(report, "Reading the other customers")):
@@ -89,7 +89,7 @@ def fit(
             blocks.add(moments)
     visits, records = blocks.finish(), counts.finish()
     report("Fitting visits", 1.0)
-    del blocks, counts, moments
+    del blocks, counts
 
     start = None
     if previous is not None and previous.variant == options.variant:
