@@ -1,6 +1,6 @@
 """Fitting the calibrator on replayed forecasts, each paired with what came of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,12 +118,16 @@ class Examples:
         self._choices.add(of_offers, seen, (seen.bought >= 0) & (sizes > 1) & drawn, sizes)
         self._clicks.add(of_offers, seen, (seen.clicked >= 0) & (sizes > 1) & drawn, sizes)
 
-    def fit(self) -> Calibrator:
+    def fit(self, progress: Callable[[float], None] = lambda _: None) -> Calibrator:
         purchase = self._binary(self._purchases, True, "purchase_logit", "chain_logit")
+        progress(0.25)
         any_click = self._binary(self._any_clicks, False, "click_logit")
+        progress(0.5)
         # Clicks are the more plentiful, and guide the choice. A site that logs only one uses it for both.
         click = self._conditional(self._clicks, "clicked", "log_click", None) if self._clicks.size else None
+        progress(0.75)
         choice = self._conditional(self._choices, "bought", "log_choice", click)
+        progress(1.0)
         return Calibrator(self._inputs, purchase, any_click, choice, click or choice).pruned()
 
     def _binary(self, rows: Rows, buying: bool, *starts: str) -> Predictor:

@@ -31,6 +31,7 @@ _MOST_OF_ONE_CUSTOMER = 1_000
 _MOST_VIEWS = 20  # each is replayed from its start
 _MOST_THINNING = 20
 _AT_ONCE = 256
+_REPLAY_SHARE = 0.4  # of the time, roughly
 
 
 def calibrate(
@@ -49,16 +50,16 @@ def calibrate(
     replay = partial(_Replay, domain, model, records.others, records.cuts, one_in)
     count = 0
     for done, count in enumerate(replay().into(examples, enumerate(shuffled(histories, seed)))):
-        progress(max(count / _MOST_FORECASTS, 0 if rest else done / len(histories)) * 0.7)
+        progress(max(count / _MOST_FORECASTS, 0 if rest else done / len(histories)) * _REPLAY_SHARE)
     if rest and count < _MOST_FORECASTS:
         with closing(rest.map(partial(replay, examples.room_in_shard()), lambda _: None)) as shards:
             for rows, more in shards:
                 examples.merge(rows)
-                progress(min((count := count + more) / _MOST_FORECASTS, 1) * 0.7)
+                progress(min((count := count + more) / _MOST_FORECASTS, 1) * _REPLAY_SHARE)
                 if count >= _MOST_FORECASTS:
                     break
     memory.release()
-    return examples.fit()
+    return examples.fit(lambda done: progress(_REPLAY_SHARE + (1 - _REPLAY_SHARE) * done))
 
 
 def _bought(events: list[Event]) -> bool:

@@ -134,8 +134,8 @@ def fit(
     )
     model = replace(model, calibrator=calibrator)
     if model.is_finite():  # another seed, so that on a large site these customers are new to the calibrator
+        report("Fitting silences and order values", 0.0)
         model = with_purchase_terms(model, histories, domain, options.seed + 1)
-    report("Calibrating", 1.0)
     return model
 
 

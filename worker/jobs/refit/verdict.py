@@ -12,6 +12,7 @@ from worker.jobs.refit.extract import Extract
 from worker.jobs.refit.level import level, plain_delays
 
 NOT_FINITE = "Its parameters are not all finite."
+_GATE_SHARE = 0.7  # of the time, roughly
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Verdict:
 def judge(model: Model, domain: Domain, rival: Scorer | None, data: Extract, progress: Progress) -> Verdict:
     if not model.is_finite():
         return Verdict(NOT_FINITE, failed=True)
+    progress(0.0)
     seen = Readings(data.seen, domain).condensed
     candidate, delays = Scorer(domain, model), plain_delays(seen, domain)
     refused, evidence = None, ""
@@ -32,7 +34,15 @@ def judge(model: Model, domain: Domain, rival: Scorer | None, data: Extract, pro
         if not histories:
             histories, begun_after = seen if rival.domain.fingerprint == domain.fingerprint else data.seen, -1
             journeys = "seen journeys (too few were new to hold any out)"
-        comparisons = gate.compare(candidate, rival, histories, delays, data.now, begun_after, progress)
+        comparisons = gate.compare(
+            candidate,
+            rival,
+            histories,
+            delays,
+            data.now,
+            begun_after,
+            lambda done: progress(_GATE_SHARE * done),
+        )
         evidence = "\n  ".join([f"Log loss on {journeys}, against the model before:", *map(str, comparisons)])
         if worse := [str(each) for each in comparisons if each.worse]:
             refused = f"Its log loss on {journeys} is above the active model's: {'; '.join(worse)}."
